@@ -1,0 +1,1 @@
+//! PHP's values and serialize format, byte for byte as PHP 8.2 has them.

@@ -1,0 +1,1 @@
+//! The reference model of the PHP key-value protocol and of chunked values.
