@@ -23,6 +23,8 @@ pub struct Options {
     pub timeout: Duration,
     /// How often one transaction is retried. Default: 100.
     pub retries: u32,
+    /// The pause before a retry is random, up to a bound that doubles from 2 ms to this. Default: 250 ms.
+    pub longest_backoff: Duration,
     /// How often a swap is staged again after another write to the key has removed it. Default: 16.
     pub restarts: u32,
     /// The size of the transactions that stage a swap, by FoundationDB's count. Default: 2,000,000; at most 8,000,000.
@@ -36,6 +38,7 @@ impl Default for Options {
         Self {
             timeout: Duration::from_secs(20),
             retries: 100,
+            longest_backoff: Duration::from_millis(250),
             restarts: 16,
             group_bytes: 2_000_000,
             concurrent_groups: 3,

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use crate::{Engine, EngineError, Error, Options, Transaction};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(2);
-const LONGEST_BACKOFF: Duration = Duration::from_millis(250);
 
 /// What to do when a commit may or may not have been applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,21 +41,20 @@ pub struct Attempts<'a, E> {
     engine: &'a E,
     on_unknown: OnUnknown,
     started: Instant,
-    timeout: Duration,
+    options: &'a Options,
     retries_left: u32,
     backoff: Duration,
     unknown: Option<EngineError>,
 }
 
 impl<'a, E: Engine> Attempts<'a, E> {
-    pub(crate) fn new(engine: &'a E, options: &Options, on_unknown: OnUnknown) -> Self {
-        let Options { timeout, retries: retries_left, .. } = *options;
+    pub(crate) fn new(engine: &'a E, options: &'a Options, on_unknown: OnUnknown) -> Self {
         Self {
             engine,
             on_unknown,
             started: Instant::now(),
-            timeout,
-            retries_left,
+            options,
+            retries_left: options.retries,
             backoff: FIRST_BACKOFF,
             unknown: None,
         }
@@ -95,7 +93,7 @@ impl<'a, E: Engine> Attempts<'a, E> {
             {
                 self.retries_left -= 1;
                 self.engine.back_off(self.backoff.min(self.time_left())).await;
-                self.backoff = (self.backoff * 2).min(LONGEST_BACKOFF);
+                self.backoff = (self.backoff * 2).min(self.options.longest_backoff);
                 Ok(None)
             }
             Err(error) => Err(self.give_up(error)),
@@ -112,7 +110,7 @@ impl<'a, E: Engine> Attempts<'a, E> {
     }
 
     fn time_left(&self) -> Duration {
-        self.timeout.saturating_sub(self.started.elapsed())
+        self.options.timeout.saturating_sub(self.started.elapsed())
     }
 }
 
