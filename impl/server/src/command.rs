@@ -1,0 +1,63 @@
+//! What the six commands do to one key, for every store.
+
+use std::borrow::Cow;
+
+use lockstep_php::{Lexer, Number, Scalar, Token};
+use lockstep_wire::{Command, Refusal, reply};
+use md5::{Digest, Md5};
+
+/// A command's effect on its key. Null is never stored: writing it removes the key.
+pub(crate) enum Change<'c> {
+    Keep,
+    Put(Cow<'c, [u8]>),
+    Remove,
+}
+
+pub(crate) enum Reply {
+    Fixed(&'static [u8]),
+    /// The key's value after the change.
+    Value,
+}
+
+#[inline]
+pub(crate) fn apply<'c>(
+    command: &'c Command<'_>,
+    current: Option<&[u8]>,
+) -> Result<(Change<'c>, Reply), Refusal> {
+    let write = |value: &'c [u8]| {
+        let change = if value == reply::NULL { Change::Remove } else { Change::Put(value.into()) };
+        (change, Reply::Fixed(reply::TRUE))
+    };
+    Ok(match (command, current) {
+        (Command::Get, Some(_)) => (Change::Keep, Reply::Value),
+        (Command::Get, None) => (Change::Keep, Reply::Fixed(reply::NULL)),
+        (Command::Set(value), _) | (Command::Add(value), None) => write(value),
+        (Command::Delete, _) => write(reply::NULL),
+        (Command::Cas { md5: Some(md5), value }, _)
+            if *md5 == digest(current.unwrap_or(reply::NULL)) =>
+        {
+            write(value)
+        }
+        (Command::Increment(step), Some(current)) => {
+            let sum = number(current) + step.ok_or(Refusal::StepType)?;
+            (Change::Put(Scalar::from(sum).serialize().into()), Reply::Value)
+        }
+        (Command::Add(_) | Command::Cas { .. } | Command::Increment(_), _) => {
+            (Change::Keep, Reply::Fixed(reply::FALSE))
+        }
+    })
+}
+
+fn digest(value: &[u8]) -> [u8; 32] {
+    let mut text = [0; 32];
+    hex::encode_to_slice(Md5::digest(value), &mut text).expect("16 bytes are 32 digits");
+    text
+}
+
+fn number(value: &[u8]) -> Number {
+    match Lexer::new(value).token() {
+        Ok(Token::Scalar(scalar)) => scalar.numeric(),
+        _ => None,
+    }
+    .unwrap_or(Number::Int(0))
+}

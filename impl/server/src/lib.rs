@@ -1,0 +1,35 @@
+//! A drop-in server for localzet Storage and Workerman GlobalData.
+//!
+//! In a test, with or without a runtime of your own:
+//!
+//! ```
+//! let server = lockstep_server::BackgroundServer::start()?;
+//! std::net::TcpStream::connect(server.address().to_string())?;
+//! # Ok::<(), std::io::Error>(())
+//! ```
+//!
+//! On your own runtime:
+//!
+//! ```
+//! use lockstep_server::{Listener, MemoryStore, serve};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let listener = Listener::bind(&"127.0.0.1:0".parse()?).await?;
+//! let shutdown = async {};
+//! serve(listener, MemoryStore::default(), shutdown).await;
+//! # Ok(()) }
+//! ```
+
+mod background;
+mod command;
+mod connection;
+mod listener;
+mod memory;
+mod replies;
+mod store;
+
+pub use background::BackgroundServer;
+pub use listener::{Listener, serve};
+pub use memory::MemoryStore;
+pub use replies::Replies;
+pub use store::{Failure, Store};

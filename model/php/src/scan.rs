@@ -1,0 +1,242 @@
+//! The fast path: recognising text that `serialize` would write back unchanged, without building it.
+
+use std::collections::HashSet;
+
+use crate::document::STD_CLASS;
+use crate::key::canonical_integer;
+use crate::lexer::is_class_name;
+use crate::{Lexer, Token};
+
+/// Deeper values take the general path, which keeps this one's recursion shallow.
+const MAX_SCAN_DEPTH: usize = 48;
+/// Up to this many keys are compared pairwise rather than hashed.
+const PAIRWISE_KEYS: usize = 12;
+/// The most keys to keep room for between scans.
+const RETAINED_KEYS: usize = 1024;
+
+/// Recognises canonical values. It keeps its working memory from one scan to the next.
+#[derive(Debug, Default)]
+pub struct Scanner {
+    /// The keys of the latest container at each depth.
+    levels: Vec<Level>,
+    /// The text of a float, as PHP would print it.
+    printed: Vec<u8>,
+}
+
+#[derive(Debug, Default)]
+struct Level {
+    keys: Vec<Span>,
+    /// `keys` are distinct, and canonical for this kind of container.
+    proven_for: Option<Shape>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Span {
+    start: usize,
+    end: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Shape {
+    Array,
+    Object,
+}
+
+impl Scanner {
+    /// The length of the value that `input` starts with, if it is canonical and holds no references.
+    ///
+    /// `None` says nothing about the value: [`Document`](crate::Document) is then the judge.
+    pub fn canonical_length(&mut self, input: &[u8]) -> Option<usize> {
+        let end = self.value(input, 0, 0);
+        // The spans point into this input only.
+        for level in &mut self.levels {
+            level.proven_for = None;
+            level.keys.clear();
+            level.keys.shrink_to(RETAINED_KEYS);
+        }
+        end
+    }
+
+    #[inline(always)]
+    fn value(&mut self, input: &[u8], at: usize, depth: usize) -> Option<usize> {
+        match *input.get(at..)?.first_chunk::<2>()? {
+            [b's', b':'] => string(input, at).map(|text| text.end + 2),
+            [b'i', b':'] => integer(input, at).map(|(_, end)| end),
+            [b'd', b':'] => short_float(input, at).or_else(|| self.float(input, at)),
+            [b'b', b':'] => matches!(input.get(at + 2..at + 4)?, b"0;" | b"1;").then_some(at + 4),
+            [b'N', b';'] => Some(at + 2),
+            [b'a', b':'] => self.entries(input, at + 2, depth, Shape::Array),
+            [b'O', b':'] => self.entries(input, class(input, at)?, depth, Shape::Object),
+            _ => None,
+        }
+    }
+
+    fn float(&mut self, input: &[u8], at: usize) -> Option<usize> {
+        let Ok(Token::Scalar(float)) = Lexer::new(&input[at..]).token() else { return None };
+        self.printed.clear();
+        float.write(&mut self.printed);
+        input[at..].starts_with(&self.printed).then_some(at + self.printed.len())
+    }
+
+    /// Scans from a container's count to its closing brace.
+    fn entries(&mut self, input: &[u8], at: usize, depth: usize, shape: Shape) -> Option<usize> {
+        let (count, at) = natural(input, at)?;
+        let mut at = past(input, at, b":{")?;
+        if depth == self.levels.len() {
+            (depth < MAX_SCAN_DEPTH).then(|| self.levels.push(Level::default()))?;
+        }
+        let count = usize::try_from(count).ok()?;
+
+        // Records in a list repeat the keys of the one before, and those need no second proof.
+        let mut index = 0;
+        if self.levels[depth].proven_for == Some(shape) {
+            while index < count
+                && let Some(&key) = self.levels[depth].keys.get(index)
+                && repeats(input, key, at)
+            {
+                at = self.value(input, at + (key.end - key.start), depth + 1)?;
+                index += 1;
+            }
+        }
+        if index < count {
+            self.levels[depth].keys.truncate(index);
+            at = self.new_entries(input, at, depth, shape, count - index)?;
+        }
+        past(input, at, b"}")
+    }
+
+    fn new_entries(
+        &mut self,
+        input: &[u8],
+        mut at: usize,
+        depth: usize,
+        shape: Shape,
+        count: usize,
+    ) -> Option<usize> {
+        // While keys are rising integers they cannot repeat.
+        let mut rising_above = self.levels[depth].keys.is_empty().then_some(i64::MIN);
+        for _ in 0..count {
+            let end = match (*input.get(at..)?.first_chunk::<2>()?, shape) {
+                ([b'i', b':'], Shape::Array) => {
+                    let (int, end) = integer(input, at)?;
+                    rising_above = rising_above.filter(|last| *last < int).map(|_| int);
+                    end
+                }
+                ([b's', b':'], _) => {
+                    let text = string(input, at)?;
+                    if shape == Shape::Array
+                        && canonical_integer(&input[text.start..text.end]).is_some()
+                    {
+                        return None;
+                    }
+                    rising_above = None;
+                    text.end + 2
+                }
+                _ => return None,
+            };
+            self.levels[depth].keys.push(Span { start: at, end });
+            at = self.value(input, end, depth + 1)?;
+        }
+        let level = &mut self.levels[depth];
+        level.proven_for = Some(shape);
+        (rising_above.is_some() || are_distinct(input, &level.keys)).then_some(at)
+    }
+}
+
+/// Whether the text of `key` stands again at `at`.
+#[inline(always)]
+fn repeats(input: &[u8], key: Span, at: usize) -> bool {
+    let length = key.end - key.start;
+    let word =
+        |from: usize| input.get(from..)?.first_chunk().map(|bytes| u128::from_le_bytes(*bytes));
+    match (word(key.start), word(at)) {
+        (Some(earlier), Some(here)) if length <= 16 => {
+            (earlier ^ here).trailing_zeros() as usize >= length * 8
+        }
+        _ => input[at..].starts_with(&input[key.start..key.end]),
+    }
+}
+
+fn are_distinct(input: &[u8], keys: &[Span]) -> bool {
+    let text = |key: &Span| &input[key.start..key.end];
+    if keys.len() <= PAIRWISE_KEYS {
+        return keys
+            .iter()
+            .enumerate()
+            .all(|(index, key)| keys[..index].iter().all(|earlier| text(earlier) != text(key)));
+    }
+    let mut seen =
+        HashSet::with_capacity_and_hasher(keys.len(), foldhash::fast::RandomState::default());
+    keys.iter().all(|key| seen.insert(text(key)))
+}
+
+#[inline(always)]
+fn past<const N: usize>(input: &[u8], at: usize, expected: &[u8; N]) -> Option<usize> {
+    (input.get(at..)?.first_chunk()? == expected).then_some(at + N)
+}
+
+/// Up to 19 digits with no leading zero, and where they end.
+#[inline(always)]
+fn natural(input: &[u8], start: usize) -> Option<(u64, usize)> {
+    let digit =
+        |at: usize| input.get(at).map(|byte| byte.wrapping_sub(b'0')).filter(|digit| *digit < 10);
+    let mut value = u64::from(digit(start)?);
+    let mut at = start + 1;
+    if value != 0 {
+        while let Some(next) = digit(at) {
+            value = value.wrapping_mul(10).wrapping_add(u64::from(next));
+            at += 1;
+        }
+    }
+    (at - start <= 19).then_some((value, at))
+}
+
+#[inline(always)]
+fn integer(input: &[u8], at: usize) -> Option<(i64, usize)> {
+    let negative = input.get(at + 2) == Some(&b'-');
+    let (magnitude, end) = natural(input, at + 2 + usize::from(negative))?;
+    let int = if negative {
+        0i64.checked_sub_unsigned(magnitude).filter(|int| *int != 0)?
+    } else {
+        i64::try_from(magnitude).ok()?
+    };
+    Some((int, past(input, end, b";")?))
+}
+
+/// The bytes between the quotes of the token at `at`.
+#[inline(always)]
+fn quoted(input: &[u8], at: usize) -> Option<Span> {
+    let (length, at) = natural(input, at + 2)?;
+    let start = past(input, at, b":\"")?;
+    Some(Span { start, end: start.checked_add(usize::try_from(length).ok()?)? })
+}
+
+#[inline(always)]
+fn string(input: &[u8], at: usize) -> Option<Span> {
+    quoted(input, at).filter(|text| past(input, text.end, b"\";").is_some())
+}
+
+/// Where the count of the object at `at` starts.
+fn class(input: &[u8], at: usize) -> Option<usize> {
+    let text = quoted(input, at)?;
+    let name = input.get(text.start..text.end)?;
+    let is_canonical =
+        name == STD_CLASS || (is_class_name(name) && !name.eq_ignore_ascii_case(STD_CLASS));
+    past(input, text.end, b"\":").filter(|_| is_canonical)
+}
+
+/// Every decimal of up to 15 digits survives a trip through a double, so it is its own shortest form.
+#[inline(always)]
+fn short_float(input: &[u8], at: usize) -> Option<usize> {
+    const SAFE_LENGTH: usize = 15;
+    let start = at + 2 + usize::from(input.get(at + 2) == Some(&b'-'));
+    let (_, mut end) = natural(input, start)?;
+    if input.get(end) == Some(&b'.') {
+        end += 1 + input[end + 1..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        // Below 0.0001 PHP uses an exponent.
+        if matches!(input[end - 1], b'0' | b'.') || past(input, start, b"0.0000").is_some() {
+            return None;
+        }
+    }
+    past(input, end, b";").filter(|_| end - start <= SAFE_LENGTH)
+}
