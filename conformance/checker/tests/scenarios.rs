@@ -162,3 +162,35 @@ fn crowded_histories_are_decided_and_cut_down() {
         assert!(sizes.len() >= 5 && sizes.iter().all(|&size| size <= 10), "{workload:?} {sizes:?}");
     }
 }
+
+#[test]
+fn a_write_that_the_pipeline_rules_out_is_no_possibility() {
+    let history = [
+        op(0, 9, Set(Int(1)), TRUE),
+        op(0, 9, Set(Int(2)), TRUE),
+        op(0, 9, Get, Int(1)),
+        op(0, 9, Set(Int(3)), TRUE),
+    ];
+    let found = conflict(&history.map(|op| Operation { connection: Some(0), ..op })).unwrap();
+    assert_eq!((found.operations, found.order), (vec![0, 1, 2], vec![1]));
+    assert_eq!(found.possibilities, [held(Int(2), Some(1), Int(2))]);
+}
+
+#[test]
+fn states_that_the_model_does_not_declare_count_against_the_budget() {
+    let history: Vec<_> = (0..20).map(|n| op(2 * n, 2 * n + 1, Set(Int(n)), TRUE)).collect();
+    let verdicts = [19, 20].map(|entries| {
+        let budget = Budget { entries, ..Budget::default() };
+        let one_more = [&history[..], &[op(50, 51, Delete, TRUE)]].concat();
+        format!("{:?}", check(&Store { declares_effects: false }, &one_more, budget))
+    });
+    assert_eq!(verdicts, ["Unknown", "Linearizable"]);
+}
+
+#[test]
+fn a_value_needed_much_later_is_not_overwritten_in_every_possible_order() {
+    // Only the first of 40 concurrent writes can have been the last.
+    let mut history: Vec<_> = (0..40).map(|n| op(0, 10 + n, Set(Int(n)), TRUE)).collect();
+    history.push(op(100, 101, Get, Int(0)));
+    assert_eq!(conflict_within(&history, Budget { steps: 20_000, ..Budget::default() }), None);
+}
