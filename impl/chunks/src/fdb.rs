@@ -1,11 +1,11 @@
 //! A real FoundationDB 7.3 cluster as the engine.
 //!
 //! [`foundationdb::Database`] is an [`Engine`] and [`foundationdb::Transaction`] is a [`Transaction`],
-//! so a program that already uses that crate passes its own. Any other calls [`connect`].
+//! so a program that already uses that crate passes its own. Any other starts a [`Network`].
 
 use std::ops::Range;
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -19,32 +19,30 @@ use crate::{Engine, EngineError, Isolation, Page, Row, Transaction};
 /// A connection to a cluster, shared by its clones.
 pub type Cluster = Arc<foundationdb::Database>;
 
-/// Opens a cluster file. Nothing is sent until the first transaction.
+/// FoundationDB's network thread, which a process can start only once.
 ///
-/// The first call starts FoundationDB's network thread, which a process can do only once: a program
-/// that calls [`foundationdb::boot`] must not call this.
-pub fn connect(cluster_file: &Path) -> Result<Cluster, EngineError> {
-    static NETWORK: LazyLock<Result<(), FdbError>> = LazyLock::new(start_network);
-    (*NETWORK)?;
-    const NO_CLUSTER_FILE: EngineError = EngineError(1515);
-    Ok(Arc::new(foundationdb::Database::from_path(cluster_file.to_str().ok_or(NO_CLUSTER_FILE)?)?))
+/// Keep it until the last call has ended, and drop it before the process exits: the C library's
+/// destructors crash a thread that is still running.
+pub struct Network {
+    _stops_when_dropped: NetworkAutoStop,
 }
 
-/// The network thread must be stopped before the C library's destructors run at exit.
-#[expect(unsafe_code)]
-fn start_network() -> Result<(), FdbError> {
-    static RUNNING: std::sync::Mutex<Option<NetworkAutoStop>> = std::sync::Mutex::new(None);
-    extern "C" fn stop() {
-        drop(RUNNING.lock().map(|mut network| network.take()));
+impl Network {
+    /// # Panics
+    ///
+    /// If the thread has been started before, by this or by [`foundationdb::boot`].
+    #[expect(unsafe_code)]
+    pub fn start() -> Result<Self, EngineError> {
+        // SAFETY: `boot` asks that its result be dropped before the process exits, as this type does.
+        Ok(Self { _stops_when_dropped: unsafe { FdbApiBuilder::default().build()?.boot()? } })
     }
-    let builder = FdbApiBuilder::default().build()?;
-    // SAFETY: `boot` asks that its result be dropped before the process exits, which `stop` does.
-    // Exit handlers run in reverse order, so `stop` comes before the library's own.
-    unsafe {
-        *RUNNING.lock().expect("first use") = Some(builder.boot()?);
-        libc::atexit(stop);
+
+    /// Opens a cluster file. Nothing is sent until the first transaction.
+    pub fn connect(&self, cluster_file: &Path) -> Result<Cluster, EngineError> {
+        const NO_CLUSTER_FILE: EngineError = EngineError(1515);
+        let path = cluster_file.to_str().ok_or(NO_CLUSTER_FILE)?;
+        Ok(Arc::new(foundationdb::Database::from_path(path)?))
     }
-    Ok(())
 }
 
 impl From<FdbError> for EngineError {

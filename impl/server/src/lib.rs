@@ -21,6 +21,7 @@
 //! ```
 
 mod background;
+mod chunked;
 mod command;
 mod connection;
 mod listener;
@@ -29,6 +30,7 @@ mod replies;
 mod store;
 
 pub use background::BackgroundServer;
+pub use chunked::ChunkedStore;
 pub use listener::{Listener, serve};
 pub use memory::MemoryStore;
 pub use replies::Replies;

@@ -60,20 +60,6 @@ impl<E: Engine> Fixture<E> {
     }
 }
 
-#[cfg(feature = "fdb")]
-fn cluster() -> Result<Fixture<lockstep_chunks::fdb::Cluster>, &'static str> {
-    let file = std::env::var_os("LOCKSTEP_FDB_CLUSTER_FILE")
-        .ok_or("LOCKSTEP_FDB_CLUSTER_FILE is not set")?;
-    Ok(Fixture::new(lockstep_chunks::fdb::connect(file.as_ref()).unwrap(), |_, time| {
-        std::thread::sleep(time)
-    }))
-}
-
-#[cfg(not(feature = "fdb"))]
-fn cluster() -> Result<Fixture<Memory>, &'static str> {
-    Err("needs the feature fdb")
-}
-
 fn trial<E: Engine + 'static>(
     name: String,
     fixture: Result<Fixture<E>, &'static str>,
@@ -92,16 +78,30 @@ fn trial<E: Engine + 'static>(
 }
 
 macro_rules! on_both_engines {
-    ($($test:path,)*) => {
+    ($cluster:ident; $($test:path,)*) => {
         vec![$(
             trial(format!("memory::{}", stringify!($test)), Ok(Fixture::new(Memory::new(), Memory::advance)), $test),
-            trial(format!("cluster::{}", stringify!($test)), cluster(), $test),
+            trial(format!("cluster::{}", stringify!($test)), $cluster(), $test),
         )*]
     };
 }
 
 fn main() -> std::process::ExitCode {
+    #[cfg(feature = "fdb")]
+    let network = lockstep_chunks::fdb::Network::start().unwrap();
+    #[cfg(feature = "fdb")]
+    let cluster = || {
+        let file = std::env::var_os("LOCKSTEP_FDB_CLUSTER_FILE")
+            .ok_or("LOCKSTEP_FDB_CLUSTER_FILE is not set")?;
+        Ok(Fixture::new(network.connect(file.as_ref()).unwrap(), |_, time| {
+            std::thread::sleep(time)
+        }))
+    };
+    #[cfg(not(feature = "fdb"))]
+    let cluster = || Err::<Fixture<Memory>, _>("needs the feature fdb");
+
     let trials = on_both_engines![
+        cluster;
         engine::reads_see_own_writes_over_one_snapshot,
         engine::only_serializable_reads_of_changed_keys_conflict,
         engine::a_page_conflicts_only_as_far_as_it_went,

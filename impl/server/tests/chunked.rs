@@ -1,0 +1,221 @@
+//! The durable store on the in-memory engine. Its behaviour under faults is tested in `conformance`.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use lockstep_chunks::{Engine, EngineError, Memory, Transaction};
+use lockstep_php::Scalar;
+use lockstep_server::{BackgroundServer, ChunkedStore};
+use lockstep_wire::{encode, frame};
+use md5::{Digest, Md5};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+const TRUE: &[u8] = b"b:1;";
+const FALSE: &[u8] = b"b:0;";
+
+/// Counts transactions, and can be cut off.
+#[derive(Default)]
+struct Watched {
+    memory: Memory,
+    transactions: AtomicUsize,
+    unreachable: AtomicBool,
+}
+
+impl Engine for Watched {
+    type Transaction = <Memory as Engine>::Transaction;
+
+    fn begin(&self, timeout: Duration) -> Result<Self::Transaction, EngineError> {
+        self.transactions.fetch_add(1, Relaxed);
+        if self.unreachable.load(Relaxed) {
+            Err(EngineError::TIMED_OUT)
+        } else {
+            self.memory.begin(timeout)
+        }
+    }
+}
+
+async fn server(engine: &Arc<Watched>, prefix: &str) -> BackgroundServer {
+    let store = ChunkedStore::open(engine.clone(), prefix, Duration::from_secs(10)).await.unwrap();
+    BackgroundServer::start_with("127.0.0.1:0".parse().unwrap(), store).unwrap()
+}
+
+/// Sends the requests at once on a new connection, and returns the replies that come before it closes.
+async fn ask(server: &BackgroundServer, requests: &[Vec<u8>]) -> Vec<Vec<u8>> {
+    let mut stream = TcpStream::connect(server.address().to_string()).await.unwrap();
+    let (mut reader, mut writer) = stream.split();
+    let (mut sent, mut received) = (Vec::new(), Vec::new());
+    requests.iter().for_each(|request| frame::write(request, &mut sent));
+    let send = async { writer.write_all(&sent).await.and(writer.shutdown().await) };
+    tokio::try_join!(send, reader.read_to_end(&mut received)).unwrap();
+    let mut rest = &received[..];
+    std::iter::from_fn(|| frame::take(&mut rest, usize::MAX).unwrap().map(<[u8]>::to_vec)).collect()
+}
+
+fn text(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    Scalar::String(Cow::Borrowed(bytes.as_ref())).serialize()
+}
+
+fn request(write: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+    let mut payload = Vec::new();
+    write(&mut payload);
+    payload
+}
+
+fn get(key: impl AsRef<[u8]>) -> Vec<u8> {
+    request(|out| encode::get(&text(key), out))
+}
+
+fn set(key: impl AsRef<[u8]>, value: &[u8]) -> Vec<u8> {
+    request(|out| encode::set(&text(key), value, out))
+}
+
+fn increment(key: &str) -> Vec<u8> {
+    request(|out| encode::increment(&text(key), b"i:1;", out))
+}
+
+async fn put(engine: &Watched, key: &[u8], value: &[u8]) {
+    let transaction = engine.memory.begin(Duration::MAX).unwrap();
+    transaction.set(key, value);
+    transaction.commit().await.unwrap();
+}
+
+fn stored_keys(engine: &Watched) -> Vec<String> {
+    engine.memory.rows().iter().map(|row| row.key.escape_ascii().to_string()).collect()
+}
+
+#[tokio::test]
+async fn the_stored_layout_is_the_documented_one() {
+    let engine = Arc::default();
+    ask(&server(&engine, "app").await, &[set("a\0\x01\x02", b"i:1;"), set([b'x'; 257], b"i:1;")])
+        .await;
+    let digest = "15eb95a462ee20bd91a415ae2d4aed341288186ddaa2b37908f7d592f0c3f85f";
+    let expected = [
+        r"app\xfeformat".to_owned(),
+        format!(r"app\xfeh/{digest}\x00\x00"),
+        format!(r"app\xfeh/{digest}\x00\x14\x14"),
+        r"app\xfek/a\x01\x01\x01\x02\x02\x00\x00".to_owned(),
+        r"app\xfek/a\x01\x01\x01\x02\x02\x00\x14\x14".to_owned(),
+    ];
+    assert_eq!(stored_keys(&engine), expected);
+}
+
+#[tokio::test]
+async fn a_later_format_or_a_bad_prefix_is_refused() {
+    let engine = Arc::<Watched>::default();
+    put(&engine, b"app\xfeformat", b"2").await;
+    let refusal = async |prefix| {
+        ChunkedStore::open(engine.clone(), prefix, Duration::MAX).await.err().unwrap().to_string()
+    };
+    assert_eq!(refusal("app").await, "the store has format 2, and this release reads 1");
+    assert!(refusal("a\0").await.contains("NUL"));
+}
+
+#[tokio::test]
+async fn no_key_or_prefix_collides_with_another() {
+    let long = |length, last| [vec![0; length], vec![last]].concat();
+    let mut keys =
+        [&b""[..], b"\0", b"\0\0", b"\x01", b"\x01\x01", b"k", b"k\0", b"k\0\x14", b"\xff"]
+            .map(<[u8]>::to_vec)
+            .to_vec();
+    keys.extend(
+        [255, 256, 20_000].into_iter().flat_map(|length| [long(length, 0), long(length, 1)]),
+    );
+    let engine = Arc::default();
+    let mut expected = Vec::new();
+    for prefix in ["", "app", "appk/"] {
+        let values: Vec<_> =
+            keys.iter().map(|key| text([prefix.as_bytes(), key].concat())).collect();
+        let sets: Vec<_> = keys.iter().zip(&values).map(|(key, value)| set(key, value)).collect();
+        ask(&server(&engine, prefix).await, &sets).await;
+        expected.push((prefix, values));
+    }
+    for (prefix, values) in expected {
+        assert!(
+            ask(&server(&engine, prefix).await, &keys.iter().map(get).collect::<Vec<_>>()).await
+                == values
+        );
+    }
+}
+
+#[tokio::test]
+async fn conditional_writes_work_above_the_atomic_cap() {
+    let engine = Arc::default();
+    let server = server(&engine, "").await;
+    let (first, second, key) = (text(vec![1; 8_000_000]), text(vec![2; 10_485_000]), text("k"));
+    let add = |value: &[u8]| request(|out| encode::add(&key, value, out));
+    let cas = |old: &[u8], new: &[u8]| {
+        request(|out| encode::cas(&key, &text(hex::encode(Md5::digest(old))), new, out))
+    };
+    let replies = ask(
+        &server,
+        &[add(&first), add(&second), get("k"), cas(&first, &second), cas(&first, &first), get("k")],
+    )
+    .await;
+    assert!(replies == [TRUE, FALSE, &first, TRUE, FALSE, &second]);
+    assert_eq!(stored_keys(&engine).len(), 2 + 105, "a lost add or cas leaves nothing staged");
+}
+
+#[tokio::test]
+async fn a_pipeline_of_large_reads_is_answered_in_full() {
+    let server = server(&Arc::default(), "").await;
+    let values: Vec<_> = (0..20).map(|fill| text(vec![fill; 900_000])).collect();
+    ask(&server, &(0..20).map(|key| set([key], &values[usize::from(key)])).collect::<Vec<_>>())
+        .await;
+    let gets: Vec<_> = (0..20).map(|key| get([key])).collect();
+    for replies in join_all((0..4).map(|_| ask(&server, &gets))).await {
+        assert!(replies == values);
+    }
+}
+
+#[tokio::test]
+async fn pipelines_on_a_hot_key_share_transactions_and_keep_their_order() {
+    let engine = Arc::default();
+    let server = server(&engine, "").await;
+    ask(&server, &[set("n", b"i:0;")]).await;
+    let pipeline = vec![increment("n"); 1000];
+    let mut all = Vec::new();
+    for replies in join_all((0..8).map(|_| ask(&server, &pipeline))).await {
+        let counts: Vec<u32> = replies
+            .iter()
+            .map(|reply| str::from_utf8(&reply[2..reply.len() - 1]).unwrap().parse().unwrap())
+            .collect();
+        assert!(counts.is_sorted());
+        all.extend(counts);
+    }
+    all.sort_unstable();
+    assert!(all.into_iter().eq(1..=8000));
+    assert!(engine.transactions.load(Relaxed) < 400);
+}
+
+#[tokio::test]
+async fn a_corrupted_value_fails_only_its_own_reads_until_it_is_written() {
+    let engine = Arc::default();
+    let server = server(&engine, "").await;
+    for repair in [set("bad", b"N;"), request(|out| encode::delete(&text("bad"), out))] {
+        put(&engine, b"\xfek/bad\0\0", b"junk").await;
+        for read in
+            [get("bad"), increment("bad"), request(|out| encode::add(&text("bad"), b"i:1;", out))]
+        {
+            assert_eq!(
+                ask(&server, &[set("good", b"i:1;"), read, set("good", b"i:2;")]).await,
+                [TRUE]
+            );
+            assert_eq!(ask(&server, &[get("good")]).await, [b"i:1;"]);
+        }
+        assert_eq!(ask(&server, &[repair, get("bad")]).await, [TRUE, b"N;"]);
+    }
+}
+
+#[tokio::test]
+async fn an_outage_closes_connections_and_needs_no_restart() {
+    let engine = Arc::<Watched>::default();
+    let server = server(&engine, "").await;
+    engine.unreachable.store(true, Relaxed);
+    assert!(ask(&server, &[set("k", b"i:1;")]).await.is_empty());
+    engine.unreachable.store(false, Relaxed);
+    assert_eq!(ask(&server, &[get("k")]).await, [b"N;"]);
+}
