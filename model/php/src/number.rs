@@ -19,6 +19,24 @@ impl Number {
     }
 }
 
+impl From<i32> for Number {
+    fn from(int: i32) -> Self {
+        Number::Int(int.into())
+    }
+}
+
+impl From<i64> for Number {
+    fn from(int: i64) -> Self {
+        Number::Int(int)
+    }
+}
+
+impl From<f64> for Number {
+    fn from(value: f64) -> Self {
+        Number::Float(value)
+    }
+}
+
 impl std::ops::Add for Number {
     type Output = Number;
 
