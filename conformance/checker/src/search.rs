@@ -368,6 +368,26 @@ mod tests {
     use crate::Budget;
     use crate::support::{STORE, Value, WORKLOAD, Workload};
 
+    /// A collision would skip an order, and could raise a false alarm.
+    #[test]
+    fn every_bit_of_a_fingerprint_is_evenly_used() {
+        let history = WORKLOAD.run(0);
+        let all = (0..history.len()).collect();
+        let mut timeline = Timeline::new(&STORE, &history, all, Value::Null, Budget::default());
+        let members = timeline.all();
+        let mut search = Search::new(&mut timeline, members);
+        search.pending.undo(search.frames[0].before);
+        let prints = (0..1000).map(|slot| {
+            search.pending.take(slot);
+            search.fingerprint(StateId::DeclaredBy(slot))
+        });
+        let prints: Vec<_> = prints.collect();
+        for bit in 0..128 {
+            let set = prints.iter().filter(|&print| print >> bit & 1 == 1).count();
+            assert!((400..600).contains(&set), "bit {bit} is set in {set} of 1000");
+        }
+    }
+
     /// What makes every reported conflict a real one.
     #[test]
     fn any_members_of_a_linearizable_history_have_an_order() {
