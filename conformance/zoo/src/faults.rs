@@ -1,17 +1,5 @@
 //! The list of faults.
 
-/// `"name": "description" => hook`, for each fault.
-macro_rules! faults {
-    ($kind:ident; $($name:literal: $description:literal => $hook:expr,)*) => {
-        pub(super) const FAULTS: &[super::Fault] = &[$(super::Fault {
-            name: $name,
-            kind: super::Kind::$kind,
-            description: $description,
-            hook: $hook,
-        }),*];
-    };
-}
-
 mod data;
 mod races;
 mod sequences;
@@ -57,6 +45,14 @@ pub static CORRECT: Fault = Fault {
     description: "no fault: a thread for each connection, and replies cut at odd places",
     hook: Hook::Fragments,
 };
+
+const fn sequential(name: &'static str, description: &'static str, hook: Hook) -> Fault {
+    Fault { name, kind: Kind::Sequential, description, hook }
+}
+
+const fn concurrent(name: &'static str, description: &'static str, hook: Hook) -> Fault {
+    Fault { name, kind: Kind::Concurrent, description, hook }
+}
 
 fn contains(bytes: &[u8], part: &[u8]) -> bool {
     memchr::memmem::find(bytes, part).is_some()

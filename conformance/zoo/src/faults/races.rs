@@ -5,113 +5,173 @@ use std::thread;
 use lockstep_model::commands::Command::{self, Add, Cas, Delete, Get, Increment, Set};
 use lockstep_model::commands::{self, NULL, TRUE};
 
+use super::{Fault, concurrent};
 use crate::session::Hook::Unlocked;
 use crate::session::Session;
 
-faults! { Concurrent;
-    "add-races": "add checks, then writes" => Unlocked(|session, key, command| {
-        matches!(command, Add { .. }).then(|| read_then_write(session, key, command))?
-    }),
-    "cas-races": "cas compares, then writes" => Unlocked(|session, key, command| {
-        matches!(command, Cas { .. }).then(|| read_then_write(session, key, command))?
-    }),
-    "increment-races": "increment reads, then writes" => Unlocked(|session, key, command| {
-        matches!(command, Increment { .. }).then(|| read_then_write(session, key, command))?
-    }),
-    "large-cas-races": "cas hashes a value over 16 KiB outside the lock" => Unlocked(|session, key, command| {
-        let is_large = session.shared.lock().value(key).len() > 16 << 10;
-        (is_large && matches!(command, Cas { .. })).then(|| read_then_write(session, key, command))?
-    }),
-    "first-add-races": "two adds can both create a key that has never existed" => Unlocked(|session, key, command| {
-        let is_new = session.shared.lock().entries.get(key).is_none_or(|entry| entry.writes == 0);
-        (is_new && matches!(command, Add { .. })).then(|| read_then_write(session, key, command))?
-    }),
-    "increment-revives": "increment checks that the key exists, then adds atomically" => Unlocked(|session, key, command| {
-        let Increment { .. } = command else { return None };
-        let before = read(session, key);
-        window();
-        let mut store = session.shared.lock();
-        let effect = commands::step(&before, command).filter(|_| store.value(key) == NULL)?;
-        store.put(key, effect.write?);
-        Some(effect.reply)
-    }),
-    "increment-rereads": "increment adds atomically, then reads its answer" => Unlocked(|session, key, command| {
-        let Increment { .. } = command else { return None };
-        let mut store = session.shared.lock();
-        let sum = commands::step(store.value(key), command)?.write?;
-        store.put(key, sum);
-        drop(store);
-        window();
-        Some(read(session, key))
-    }),
-    "set-removes-then-inserts": "a key is missing for a moment during set" => Unlocked(|session, key, command| {
-        let Set { .. } = command else { return None };
-        session.shared.lock().put(key, NULL.into());
-        window();
-        None
-    }),
-    "delete-happens-twice": "delete marks the key, then removes whatever it holds" => Unlocked(|session, key, command| {
-        let Delete = command else { return None };
-        session.shared.lock().put(key, NULL.into());
-        window();
-        None
-    }),
-    "failed-cas-shows": "cas writes first, and puts the old value back if it should not have" => Unlocked(|session, key, command| {
-        let Cas { value, .. } = command else { return None };
-        let mut store = session.shared.lock();
-        let old = store.value(key).to_vec();
-        let effect = commands::step(&old, command)?;
-        store.put(key, value.clone());
-        drop(store);
-        window();
-        let mut store = session.shared.lock();
-        if effect.reply != TRUE && store.value(key) == value {
-            store.put(key, old);
-        }
-        Some(effect.reply)
-    }),
-    "torn-read": "get copies a value over 4 KiB in two halves" => Unlocked(|session, key, command| {
-        let Get = command else { return None };
-        let mut value = Some(read(session, key)).filter(|value| value.len() > 4096)?;
-        window();
-        let (later, half) = (read(session, key), value.len() / 2);
-        if later.len() == value.len() {
-            value[half..].copy_from_slice(&later[half..]);
-        }
-        Some(value)
-    }),
-    "reply-buffer-shared": "gets of any keys pass through one buffer" => Unlocked(|session, key, command| {
-        let Get = command else { return None };
-        let value = read(session, key);
-        session.shared.lock().memo = value;
-        window();
-        Some(session.shared.lock().memo.clone())
-    }),
-    "read-joins-earlier-read": "a get takes the answer of one in progress, though a write came between" => Unlocked(|session, key, command| {
-        let Get = command else { return None };
-        let mut store = session.shared.lock();
-        let entry = store.entries.get_mut(key)?;
-        if !entry.memo.is_empty() {
-            return Some(entry.memo.clone());
-        }
-        entry.memo = entry.value.clone();
-        drop(store);
-        window();
-        Some(std::mem::take(&mut session.shared.lock().entries.get_mut(key)?.memo))
-    }),
-    "inserts-collide": "of two new keys inserted at the same moment, one is lost" => Unlocked(|session, key, command| {
-        let Set { value } = command else { return None };
-        let mut store = session.shared.lock();
-        (store.value(key) == NULL).then(|| store.memo = key.into())?;
-        drop(store);
-        window();
-        let mut store = session.shared.lock();
-        if store.memo == key {
+pub(super) const FAULTS: &[Fault] = &[
+    concurrent(
+        "add-races",
+        "add checks, then writes",
+        Unlocked(|session, key, command| {
+            matches!(command, Add { .. }).then(|| read_then_write(session, key, command))?
+        }),
+    ),
+    concurrent(
+        "cas-races",
+        "cas compares, then writes",
+        Unlocked(|session, key, command| {
+            matches!(command, Cas { .. }).then(|| read_then_write(session, key, command))?
+        }),
+    ),
+    concurrent(
+        "increment-races",
+        "increment reads, then writes",
+        Unlocked(|session, key, command| {
+            matches!(command, Increment { .. }).then(|| read_then_write(session, key, command))?
+        }),
+    ),
+    concurrent(
+        "large-cas-races",
+        "cas hashes a value over 16 KiB outside the lock",
+        Unlocked(|session, key, command| {
+            let is_large = session.shared.lock().value(key).len() > 16 << 10;
+            (is_large && matches!(command, Cas { .. }))
+                .then(|| read_then_write(session, key, command))?
+        }),
+    ),
+    concurrent(
+        "first-add-races",
+        "two adds can both create a key that has never existed",
+        Unlocked(|session, key, command| {
+            let is_new =
+                session.shared.lock().entries.get(key).is_none_or(|entry| entry.writes == 0);
+            (is_new && matches!(command, Add { .. }))
+                .then(|| read_then_write(session, key, command))?
+        }),
+    ),
+    concurrent(
+        "increment-revives",
+        "increment checks that the key exists, then adds atomically",
+        Unlocked(|session, key, command| {
+            let Increment { .. } = command else { return None };
+            let before = read(session, key);
+            window();
+            let mut store = session.shared.lock();
+            let effect = commands::step(&before, command).filter(|_| store.value(key) == NULL)?;
+            store.put(key, effect.write?);
+            Some(effect.reply)
+        }),
+    ),
+    concurrent(
+        "increment-rereads",
+        "increment adds atomically, then reads its answer",
+        Unlocked(|session, key, command| {
+            let Increment { .. } = command else { return None };
+            let mut store = session.shared.lock();
+            let sum = commands::step(store.value(key), command)?.write?;
+            store.put(key, sum);
+            drop(store);
+            window();
+            Some(read(session, key))
+        }),
+    ),
+    concurrent(
+        "set-removes-then-inserts",
+        "a key is missing for a moment during set",
+        Unlocked(|session, key, command| {
+            let Set { .. } = command else { return None };
+            session.shared.lock().put(key, NULL.into());
+            window();
+            None
+        }),
+    ),
+    concurrent(
+        "delete-happens-twice",
+        "delete marks the key, then removes whatever it holds",
+        Unlocked(|session, key, command| {
+            let Delete = command else { return None };
+            session.shared.lock().put(key, NULL.into());
+            window();
+            None
+        }),
+    ),
+    concurrent(
+        "failed-cas-shows",
+        "cas writes first, and puts the old value back if it should not have",
+        Unlocked(|session, key, command| {
+            let Cas { value, .. } = command else { return None };
+            let mut store = session.shared.lock();
+            let old = store.value(key).to_vec();
+            let effect = commands::step(&old, command)?;
             store.put(key, value.clone());
-        }
-        Some(TRUE.into())
-    }),
-}
+            drop(store);
+            window();
+            let mut store = session.shared.lock();
+            if effect.reply != TRUE && store.value(key) == value {
+                store.put(key, old);
+            }
+            Some(effect.reply)
+        }),
+    ),
+    concurrent(
+        "torn-read",
+        "get copies a value over 4 KiB in two halves",
+        Unlocked(|session, key, command| {
+            let Get = command else { return None };
+            let mut value = Some(read(session, key)).filter(|value| value.len() > 4096)?;
+            window();
+            let (later, half) = (read(session, key), value.len() / 2);
+            if later.len() == value.len() {
+                value[half..].copy_from_slice(&later[half..]);
+            }
+            Some(value)
+        }),
+    ),
+    concurrent(
+        "reply-buffer-shared",
+        "gets of any keys pass through one buffer",
+        Unlocked(|session, key, command| {
+            let Get = command else { return None };
+            let value = read(session, key);
+            session.shared.lock().memo = value;
+            window();
+            Some(session.shared.lock().memo.clone())
+        }),
+    ),
+    concurrent(
+        "read-joins-earlier-read",
+        "a get takes the answer of one in progress, though a write came between",
+        Unlocked(|session, key, command| {
+            let Get = command else { return None };
+            let mut store = session.shared.lock();
+            let entry = store.entries.get_mut(key)?;
+            if !entry.memo.is_empty() {
+                return Some(entry.memo.clone());
+            }
+            entry.memo = entry.value.clone();
+            drop(store);
+            window();
+            Some(std::mem::take(&mut session.shared.lock().entries.get_mut(key)?.memo))
+        }),
+    ),
+    concurrent(
+        "inserts-collide",
+        "of two new keys inserted at the same moment, one is lost",
+        Unlocked(|session, key, command| {
+            let Set { value } = command else { return None };
+            let mut store = session.shared.lock();
+            (store.value(key) == NULL).then(|| store.memo = key.into())?;
+            drop(store);
+            window();
+            let mut store = session.shared.lock();
+            if store.memo == key {
+                store.put(key, value.clone());
+            }
+            Some(TRUE.into())
+        }),
+    ),
+];
 
 /// As wide as being preempted, and under a microsecond when no other thread wants the core.
 fn window() {
