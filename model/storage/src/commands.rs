@@ -33,6 +33,20 @@ pub enum Command {
     Delete,
 }
 
+impl Command {
+    /// Its name on the wire.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Command::Get => "get",
+            Command::Set { .. } => "set",
+            Command::Add { .. } => "add",
+            Command::Increment { .. } => "increment",
+            Command::Cas { .. } => "cas",
+            Command::Delete => "delete",
+        }
+    }
+}
+
 /// What a command does.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Effect {

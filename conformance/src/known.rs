@@ -1,0 +1,122 @@
+//! Lists of known failures: one case name or pattern a line, then its reason.
+
+use std::collections::HashSet;
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use wildmatch::WildMatch;
+
+use crate::report::{CaseResult, Status};
+use crate::source::{FORMAT_VERSION, Line, Source};
+use crate::suite::CaseInfo;
+
+const FORMAT: &str = "lockstep-known-failures";
+
+/// A list of known failures. The default is empty.
+#[derive(Debug)]
+pub struct KnownFailures {
+    source: Source,
+    entries: Vec<(WildMatch, Line)>,
+}
+
+impl Default for KnownFailures {
+    fn default() -> Self {
+        KnownFailures {
+            source: Source { name: String::new(), text: format!("{FORMAT} {FORMAT_VERSION}\n") },
+            entries: Vec::new(),
+        }
+    }
+}
+
+impl KnownFailures {
+    /// Reads a list.
+    pub fn parse(source: Source) -> Result<Self> {
+        let lines = source.lines(FORMAT)?;
+        if let Some(bare) = lines.iter().find(|line| line.rest.is_empty()) {
+            return Err(source.error(bare, "a known failure needs a reason after its name"));
+        }
+        Ok(KnownFailures {
+            entries: lines.into_iter().map(|line| (WildMatch::new(&line.word), line)).collect(),
+            source,
+        })
+    }
+
+    /// Why `case` is known to fail, if it is.
+    pub fn reason(&self, case: &str) -> Option<&str> {
+        self.entries.iter().find(|(pattern, _)| pattern.matches(case)).map(|(_, line)| &*line.rest)
+    }
+
+    /// A complaint for each line that matches no case of `catalogue`.
+    pub fn stale(&self, catalogue: &[CaseInfo]) -> Vec<String> {
+        let stale = self
+            .entries
+            .iter()
+            .filter(|(pattern, _)| !catalogue.iter().any(|case| pattern.matches(&case.name)));
+        stale
+            .map(|(_, line)| {
+                self.source.error(line, format!("{} matches no case", line.word)).to_string()
+            })
+            .collect()
+    }
+
+    /// Writes the list as `results` found things. Comments, reasons and cases that did not run stay.
+    pub fn save_updated(
+        &self,
+        path: &Path,
+        catalogue: &[CaseInfo],
+        results: &[CaseResult],
+    ) -> Result<()> {
+        let fixed: HashSet<&str> = results
+            .iter()
+            .filter(|result| result.status == Status::UnexpectedPass)
+            .map(|result| &*result.name)
+            .collect();
+        let mut lines = Vec::new();
+        for (text, number) in self.source.text.lines().zip(1..) {
+            let Some((pattern, entry)) =
+                self.entries.iter().find(|(_, entry)| entry.number == number)
+            else {
+                lines.push(text.to_owned());
+                continue;
+            };
+            let matched =
+                catalogue.iter().map(|case| &*case.name).filter(|name| pattern.matches(name));
+            let (gone, staying): (Vec<&str>, Vec<&str>) =
+                matched.partition(|name| fixed.contains(name));
+            if gone.is_empty() && !staying.is_empty() {
+                lines.push(text.to_owned());
+            } else {
+                lines.extend(staying.iter().map(|name| format!("{name}  {}", entry.rest)));
+            }
+        }
+        for result in results.iter().filter(|result| result.status == Status::Failed) {
+            lines.extend(
+                result
+                    .failure
+                    .iter()
+                    .map(|failure| format!("{}  {}", result.name, failure.summary)),
+            );
+        }
+        replace_file(path, &(lines.join("\n") + "\n"))
+    }
+}
+
+/// Writes a file that a person maintains, so that a failure half-way leaves the old text whole.
+pub(crate) fn replace_file(path: &Path, text: &str) -> Result<()> {
+    let replace = || -> std::io::Result<()> {
+        let permissions = std::fs::File::options()
+            .create(true)
+            .append(true)
+            .open(path)?
+            .metadata()?
+            .permissions();
+        let path = path.canonicalize()?;
+        let mut draft = tempfile::Builder::new()
+            .permissions(permissions)
+            .tempfile_in(path.parent().unwrap_or(&path))?;
+        draft.write_all(text.as_bytes())?;
+        Ok(draft.persist(&path).map(drop)?)
+    };
+    replace().with_context(|| format!("cannot write {}", path.display()))
+}

@@ -1,0 +1,122 @@
+//! The `lockstep` command.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use lockstep::report::{Report, ReportFiles};
+use lockstep::target::{TARGET_HELP, Target, TargetSpec};
+use lockstep::text::printable;
+use lockstep::wire::check::{CheckOptions, check};
+use lockstep::wire::rerecord::rerecord;
+use lockstep::wire::session::SessionOptions;
+
+const COULD_NOT_JUDGE: u8 = 2;
+
+/// The conformance suite for localzet Storage and Workerman GlobalData.
+#[derive(Parser)]
+#[command(version, after_help = "Exit status: 0 conforms, 1 does not, 2 could not be judged.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Judge a server. This is safe on a live one
+    #[command(after_help = TARGET_HELP)]
+    Check {
+        /// The server to judge
+        #[arg(default_value = "builtin")]
+        target: TargetSpec,
+        /// Show the requirements and their cases, and run nothing
+        #[arg(long)]
+        list: bool,
+        #[command(flatten)]
+        options: CheckOptions,
+        #[command(flatten)]
+        files: ReportFiles,
+    },
+    /// Run a vector file, such as a saved failure
+    #[command(after_help = TARGET_HELP)]
+    Replay {
+        /// The vector file
+        file: PathBuf,
+        /// The server to run it on
+        #[arg(default_value = "builtin")]
+        target: TargetSpec,
+        #[command(flatten)]
+        options: CheckOptions,
+        #[command(flatten)]
+        files: ReportFiles,
+    },
+    /// Rewrite the replies in vector files from what a server answers
+    #[command(after_help = TARGET_HELP)]
+    Rerecord {
+        /// The server to record from
+        target: TargetSpec,
+        /// The vector files, which are edited in place
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+        /// The server's name and version, for each case's `origin` line
+        #[arg(long, value_name = "TEXT")]
+        label: String,
+        #[command(flatten)]
+        options: SessionOptions,
+    },
+}
+
+fn main() -> ExitCode {
+    ExitCode::from(run(Cli::parse().command).unwrap_or_else(|error| {
+        let lines: Vec<String> = format!("{error:#}").lines().map(printable).collect();
+        eprintln!("lockstep: {}", lines.join("\n"));
+        COULD_NOT_JUDGE
+    }))
+}
+
+fn run(command: Command) -> Result<u8> {
+    lockstep::interrupt::install()?;
+    match command {
+        Command::Check { list: true, options, .. } => {
+            print(options.suite.listing(&options.catalogue(&options.load_vectors()?))?);
+            Ok(0)
+        }
+        Command::Check { target, options, files, .. } => {
+            publish(&check(&mut Target::start(&target)?, &options)?, &files)
+        }
+        Command::Replay { file, target, mut options, files } => {
+            options.vectors.insert(0, file);
+            publish(&check(&mut Target::start(&target)?, &options)?, &files)
+        }
+        Command::Rerecord { target, files, label, options } => {
+            let recording = rerecord(&mut Target::start(&target)?, &files, &label, &options)?;
+            recording.rewritten.iter().for_each(|name| print(format!("rewrote {name}\n")));
+            recording.unresolved.iter().for_each(|case| print(format!("edit by hand {case}\n")));
+            let counts = [
+                &recording.confirmed,
+                &recording.rewritten,
+                &recording.unresolved,
+                &recording.left_out,
+            ]
+            .map(Vec::len);
+            let [confirmed, rewritten, unresolved, left_out] = counts;
+            print(format!(
+                "{confirmed} confirmed, {rewritten} rewritten, {unresolved} to edit by hand, {left_out} left out (robust, or in need of --disposable)\n"
+            ));
+            Ok(u8::from(unresolved > 0))
+        }
+    }
+}
+
+fn publish(report: &Report, files: &ReportFiles) -> Result<u8> {
+    print(report);
+    files.write(report)?;
+    Ok(report.exit_status())
+}
+
+fn print(text: impl std::fmt::Display) {
+    // A reader that has gone, such as `head`, must not change the exit status.
+    let _ = write!(std::io::stdout(), "{text}");
+}

@@ -1,0 +1,143 @@
+//! What a suite judges: a server that is already running, or one that Lockstep launches.
+
+mod process;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use anyhow::{Context, Result};
+use lockstep_server::BackgroundServer;
+use lockstep_wire::Address;
+use process::Process;
+
+/// The forms of a target, for `--help`.
+pub const TARGET_HELP: &str = "\
+A TARGET is one of:
+  HOST:PORT, unix:PATH    a running server
+  builtin                 Lockstep's own server
+  'cmd:COMMAND'           a shell command that listens on {addr}, {port} or {socket}
+  localzet:AUTOLOADER     localzet Storage, from your vendor/autoload.php
+  globaldata:AUTOLOADER   Workerman GlobalData, likewise";
+
+/// A target as the command line names it.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum TargetSpec {
+    /// Lockstep's own server, in this process.
+    #[default]
+    Builtin,
+    /// A server that is already running.
+    Running(Address),
+    /// A shell command.
+    Command(String),
+    /// localzet Storage, given its autoloader.
+    Localzet(PathBuf),
+    /// Workerman GlobalData, given its autoloader.
+    GlobalData(PathBuf),
+}
+
+impl FromStr for TargetSpec {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // A host may well be called `localzet`, so an address wins.
+        match (text.parse::<Address>(), text.split_once(':')) {
+            (_, Some(("cmd", command))) if command.parse::<u16>().is_err() => {
+                Ok(TargetSpec::Command(command.to_owned()))
+            }
+            (Ok(address), _) => Ok(TargetSpec::Running(address)),
+            (_, Some(("localzet", path))) => Ok(TargetSpec::Localzet(path.into())),
+            (_, Some(("globaldata", path))) => Ok(TargetSpec::GlobalData(path.into())),
+            _ if text == "builtin" => Ok(TargetSpec::Builtin),
+            _ => Err(format!("not a target\n\n{TARGET_HELP}")),
+        }
+    }
+}
+
+impl fmt::Display for TargetSpec {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            TargetSpec::Builtin => out.write_str("builtin"),
+            TargetSpec::Running(address) => address.fmt(out),
+            TargetSpec::Command(command) => write!(out, "cmd:{command}"),
+            TargetSpec::Localzet(path) => write!(out, "localzet:{}", path.display()),
+            TargetSpec::GlobalData(path) => write!(out, "globaldata:{}", path.display()),
+        }
+    }
+}
+
+/// A server that Lockstep started, and stops by dropping it.
+pub trait Launched: fmt::Debug + Send {
+    /// Where it listens.
+    fn address(&self) -> &Address;
+
+    /// What it has printed since the last call, or the end of that.
+    fn take_log(&mut self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+impl Launched for BackgroundServer {
+    fn address(&self) -> &Address {
+        self.address()
+    }
+}
+
+/// A server to judge.
+#[derive(Debug)]
+pub struct Target {
+    spec: TargetSpec,
+    address: Address,
+    launched: Option<Box<dyn Launched>>,
+}
+
+impl Target {
+    /// Launches the server if `spec` asks for that, and waits until it listens.
+    pub fn start(spec: &TargetSpec) -> Result<Self> {
+        let failed = || format!("cannot start {spec}");
+        let launched: Box<dyn Launched> = match spec {
+            TargetSpec::Running(address) => {
+                return Ok(Target { spec: spec.clone(), address: address.clone(), launched: None });
+            }
+            TargetSpec::Builtin => Box::new(BackgroundServer::start().with_context(failed)?),
+            TargetSpec::Command(command) => Box::new(Process::shell(command).with_context(failed)?),
+            TargetSpec::Localzet(autoloader) => {
+                Box::new(Process::php("localzet", autoloader).with_context(failed)?)
+            }
+            TargetSpec::GlobalData(autoloader) => {
+                Box::new(Process::php("globaldata", autoloader).with_context(failed)?)
+            }
+        };
+        Ok(Target {
+            spec: spec.clone(),
+            address: launched.address().clone(),
+            launched: Some(launched),
+        })
+    }
+
+    /// How it was named.
+    pub fn spec(&self) -> &TargetSpec {
+        &self.spec
+    }
+
+    /// Where it listens. A restart changes this.
+    pub fn address(&self) -> &Address {
+        &self.address
+    }
+
+    /// Whether Lockstep started it, and so may crash it.
+    pub fn is_launched(&self) -> bool {
+        !matches!(self.spec, TargetSpec::Running(_))
+    }
+
+    /// Stops a launched server and starts it again.
+    pub fn restart(&mut self) -> Result<()> {
+        self.launched = None;
+        Target::start(&self.spec).map(|fresh| *self = fresh)
+    }
+
+    /// What a launched server has printed since the last call.
+    pub fn take_log(&mut self) -> Vec<String> {
+        self.launched.as_mut().map(|launched| launched.take_log()).unwrap_or_default()
+    }
+}

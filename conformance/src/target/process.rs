@@ -1,0 +1,155 @@
+//! A server in a child process.
+
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use lockstep_wire::Address;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tempfile::TempDir;
+
+use super::Launched;
+use crate::interrupt;
+use crate::suite::shell_line;
+use crate::text::abbreviate;
+use crate::wire::link::Link;
+
+const PHP_LAUNCHER: &str = include_str!("../../../ci/php/serve.php");
+/// Long enough for a command that compiles its server first.
+const START_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long a server has to stop by itself, which a wrapper such as `docker run` needs.
+const STOP_TIMEOUT: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_millis(3);
+const LOG_BYTES: u64 = 16 << 10;
+const LOG_LINES: usize = 6;
+
+#[derive(Debug)]
+pub(super) struct Process {
+    child: Child,
+    stop_signal: Signal,
+    address: Address,
+    log: File,
+    _folder: TempDir,
+}
+
+impl Process {
+    pub fn shell(template: &str) -> Result<Self> {
+        ensure!(
+            ["{addr}", "{port}", "{socket}"].iter().any(|place| template.contains(place)),
+            "the command must say where to listen, with {{addr}}, {{port}} or {{socket}}"
+        );
+        let (folder, tcp) = (TempDir::new()?, free_port()?);
+        let socket = folder.path().join("socket");
+        let line =
+            template.replace("{addr}", &tcp.to_string()).replace("{port}", &tcp.port().to_string());
+        let line = line.replace("{socket}", &shell_line(&[socket.display().to_string()]));
+        let address =
+            if template.contains("{socket}") { Address::Unix(socket) } else { tcp.into() };
+        Process::spawn(Command::new("sh").args(["-c", &line]), Signal::TERM, address, folder)
+    }
+
+    pub fn php(product: &str, autoloader: &Path) -> Result<Self> {
+        let autoloader = autoloader
+            .canonicalize()
+            .with_context(|| format!("cannot find the autoloader {}", autoloader.display()))?;
+        let (folder, tcp) = (TempDir::new()?, free_port()?);
+        // Both frameworks write their pid and log files beside the script that starts them.
+        let script = folder.path().join("serve.php");
+        std::fs::write(&script, PHP_LAUNCHER)?;
+        let mut php = Command::new("php");
+        php.arg(script).arg("start").current_dir(folder.path());
+        php.env("LOCKSTEP_PRODUCT", product)
+            .env("LOCKSTEP_AUTOLOADER", autoloader)
+            .env("LOCKSTEP_PORT", tcp.port().to_string());
+        Process::spawn(&mut php, Signal::KILL, tcp.into(), folder)
+    }
+
+    fn spawn(
+        command: &mut Command,
+        stop_signal: Signal,
+        address: Address,
+        folder: TempDir,
+    ) -> Result<Self> {
+        let log = File::options()
+            .create(true)
+            .read(true)
+            .append(true)
+            .open(folder.path().join("output"))?;
+        // A group of its own, so that workers are stopped with their master.
+        command
+            .stdin(Stdio::null())
+            .stdout(log.try_clone()?)
+            .stderr(log.try_clone()?)
+            .process_group(0);
+        let child = command
+            .spawn()
+            .with_context(|| format!("cannot run {}", command.get_program().display()))?;
+        let mut process = Process { child, stop_signal, address, log, _folder: folder };
+        let deadline = Instant::now() + START_TIMEOUT;
+        while Link::connect(&process.address, Duration::from_secs(1)).is_err() {
+            ensure!(!interrupt::requested(), "interrupted");
+            let cause = match process.child.try_wait()? {
+                Some(status) => format!("it ended ({status}) before it listened"),
+                None if Instant::now() > deadline => {
+                    format!("after {START_TIMEOUT:?} it does not listen")
+                }
+                None => {
+                    std::thread::sleep(POLL);
+                    continue;
+                }
+            };
+            let log: String = process.take_log().iter().map(|line| format!("\n  {line}")).collect();
+            bail!("{cause} on {}{log}", process.address);
+        }
+        Ok(process)
+    }
+
+    fn read_log(&mut self) -> std::io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let length = self.log.metadata()?.len();
+        self.log.seek(std::io::SeekFrom::Start(length.saturating_sub(LOG_BYTES)))?;
+        (&self.log).take(LOG_BYTES).read_to_end(&mut bytes)?;
+        self.log.set_len(0).map(|()| bytes)
+    }
+}
+
+fn free_port() -> std::io::Result<SocketAddr> {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()
+}
+
+impl Launched for Process {
+    fn address(&self) -> &Address {
+        &self.address
+    }
+
+    fn take_log(&mut self) -> Vec<String> {
+        let bytes = self.read_log().unwrap_or_default();
+        let text = String::from_utf8_lossy(&bytes);
+        // PHP's stack frames would push the error itself out of view.
+        let lines: Vec<&str> =
+            text.lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#')).collect();
+        lines[lines.len().saturating_sub(LOG_LINES)..]
+            .iter()
+            .map(|line| abbreviate(line, 200))
+            .collect()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let group = Pid::from_child(&self.child);
+        let deadline = Instant::now() + STOP_TIMEOUT;
+        // These fail only when the group has already gone.
+        let _ = kill_process_group(group, self.stop_signal);
+        while matches!(self.child.try_wait(), Ok(None)) && Instant::now() < deadline {
+            std::thread::sleep(POLL);
+        }
+        let _ = kill_process_group(group, Signal::KILL);
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,136 @@
+//! One connection to a target that may do anything, in bounded time and memory.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::time::{Duration, Instant};
+
+use lockstep_wire::{Address, frame};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use socket2::{Domain, SockAddr, Socket, Type};
+
+use super::script::Event;
+
+/// The longest reply, and the most unread bytes. Canonical text can be longer than what was sent.
+const MAX_BUFFERED_BYTES: usize = 64 << 20;
+const READ_BYTES: u64 = 1 << 20;
+/// How much of an unfinished or misshapen frame is kept for the report.
+const SAMPLE_BYTES: usize = 96;
+
+/// A connection.
+#[derive(Debug)]
+pub struct Link {
+    socket: Socket,
+    inbox: Vec<u8>,
+    /// How much of the inbox has been handed out.
+    taken: usize,
+    is_closed: bool,
+}
+
+impl Link {
+    /// Connects.
+    pub fn connect(address: &Address, timeout: Duration) -> io::Result<Self> {
+        let open = |address: SockAddr| {
+            let socket = Socket::new(address.domain(), Type::STREAM, None)?;
+            if address.domain() == Domain::UNIX {
+                // A full backlog would fail a non-blocking connect at once.
+                socket.set_write_timeout(Some(timeout))?;
+                socket.connect(&address)?;
+            } else {
+                socket.connect_timeout(&address, timeout)?;
+                socket.set_tcp_nodelay(true)?;
+            }
+            socket.set_nonblocking(true)?;
+            Ok(Link { socket, inbox: Vec::new(), taken: 0, is_closed: false })
+        };
+        match address {
+            Address::Unix(path) => open(SockAddr::unix(path)?),
+            Address::Tcp(name) => {
+                let try_next = |so_far: io::Result<Link>, address: SocketAddr| {
+                    so_far.or_else(|_| open(address.into()))
+                };
+                name.to_socket_addrs()?.fold(Err(ErrorKind::AddrNotAvailable.into()), try_next)
+            }
+        }
+    }
+
+    /// Sends `bytes`. It reads only while the target will take no more, which keeps a pipeline from
+    /// deadlocking. A connection that the target closed is no error here: the next event shows it.
+    pub fn send(&mut self, mut bytes: &[u8], timeout: Duration) -> Result<(), Event> {
+        let deadline = Instant::now() + timeout;
+        while !bytes.is_empty() {
+            match self.socket.write(bytes) {
+                Ok(written) => bytes = &bytes[written..],
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
+                {
+                    let can_read =
+                        !self.is_closed && self.inbox.len() - self.taken < MAX_BUFFERED_BYTES;
+                    if !self.wait(
+                        if can_read { PollFlags::IN | PollFlags::OUT } else { PollFlags::OUT },
+                        deadline,
+                    ) {
+                        return Err(Event::NotReading);
+                    }
+                    if can_read {
+                        self.read();
+                    }
+                }
+                Err(_) => break,
+            }
+        }
+        Ok(())
+    }
+
+    /// What the target does next.
+    pub fn next_event(&mut self, timeout: Duration) -> Event {
+        let mut deadline = None;
+        loop {
+            let mut unread = &self.inbox[self.taken..];
+            let sample = |bytes: &[u8]| bytes[..bytes.len().min(SAMPLE_BYTES)].to_vec();
+            match frame::take(&mut unread, MAX_BUFFERED_BYTES) {
+                Ok(Some(payload)) => {
+                    self.taken = self.inbox.len() - unread.len();
+                    return Event::Reply(payload.to_vec());
+                }
+                Err(_) => return Event::Garbage(sample(unread)),
+                Ok(None) if self.is_closed => {
+                    return if unread.is_empty() {
+                        Event::Closed
+                    } else {
+                        Event::Truncated(sample(unread))
+                    };
+                }
+                Ok(None)
+                    if self.wait(
+                        PollFlags::IN,
+                        *deadline.get_or_insert_with(|| Instant::now() + timeout),
+                    ) =>
+                {
+                    self.read()
+                }
+                Ok(None) => {
+                    return if unread.is_empty() {
+                        Event::Silence
+                    } else {
+                        Event::Stalled(sample(unread))
+                    };
+                }
+            }
+        }
+    }
+
+    /// Whether there may be something to do before `deadline`.
+    fn wait(&self, wanted: PollFlags, deadline: Instant) -> bool {
+        let Some(left) = deadline.checked_duration_since(Instant::now()) else { return false };
+        poll(&mut [PollFd::new(&self.socket, wanted)], Timespec::try_from(left).ok().as_ref())
+            != Ok(0)
+    }
+
+    fn read(&mut self) {
+        self.inbox.drain(..std::mem::take(&mut self.taken));
+        self.is_closed = match (&self.socket).take(READ_BYTES).read_to_end(&mut self.inbox) {
+            Ok(count) => (count as u64) < READ_BYTES,
+            Err(error) => error.kind() != ErrorKind::WouldBlock,
+        };
+    }
+}

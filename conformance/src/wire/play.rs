@@ -1,0 +1,260 @@
+//! Playing a script against a server. Replies are compared as raw bytes, never as parsed values.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use lockstep_wire::{Address, frame};
+
+use super::link::Link;
+use super::script::{Action, Event, Expectation, FIRST_CONNECTION, Step};
+
+/// Long enough for a server to read one piece of a frame before the next arrives.
+const CUT_PAUSE: Duration = Duration::from_micros(150);
+/// A target that answers late passes `quiet`, and fails at the next step; a slow one raises no alarm.
+const QUIET_TIME: Duration = Duration::from_millis(5);
+/// Consecutive sends go out together, in writes of about this size.
+const WRITE_BYTES: usize = 1 << 20;
+/// When playing on past wrong replies, the most that are kept.
+const MAX_DEVIATIONS: usize = 64;
+
+/// Something to connect to: a real address, or the model.
+pub trait Server {
+    /// An open connection.
+    type Connection: Connection;
+    /// Opens one.
+    fn connect(&self, timeout: Duration) -> Result<Self::Connection, Event>;
+    /// Lets time pass.
+    fn wait(&self, time: Duration) {
+        std::thread::sleep(time);
+    }
+}
+
+/// A connection to a [`Server`].
+pub trait Connection {
+    /// Sends bytes.
+    fn send(&mut self, bytes: &[u8], timeout: Duration) -> Result<(), Event>;
+    /// What the server does next.
+    fn next_event(&mut self, timeout: Duration) -> Event;
+}
+
+impl Server for &Address {
+    type Connection = Link;
+
+    fn connect(&self, timeout: Duration) -> Result<Link, Event> {
+        Link::connect(self, timeout).map_err(|error| Event::Unreachable(error.to_string()))
+    }
+}
+
+impl Connection for Link {
+    fn send(&mut self, bytes: &[u8], timeout: Duration) -> Result<(), Event> {
+        Link::send(self, bytes, timeout)
+    }
+
+    fn next_event(&mut self, timeout: Duration) -> Event {
+        Link::next_event(self, timeout)
+    }
+}
+
+/// How to play.
+#[derive(Debug, Clone, Copy)]
+pub struct Rules {
+    /// How long to wait for any one thing.
+    pub timeout: Duration,
+    /// When to give up on the script as a whole.
+    pub deadline: Instant,
+    /// Go on after a reply with the wrong payload, to see what else happens.
+    pub play_on: bool,
+}
+
+/// A step that the target did not meet.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Deviation {
+    /// Its place in [`Outcome::played`].
+    pub index: usize,
+    /// What the target did instead.
+    pub event: Event,
+}
+
+/// What happened.
+#[derive(Debug, Default)]
+pub struct Outcome<'s> {
+    /// The steps in the order that they ran, each with its connection.
+    pub played: Vec<(&'s str, &'s Step)>,
+    /// Where the target went wrong. There is at most one, unless the rules say to play on.
+    pub deviations: Vec<Deviation>,
+    /// Where in `played` the closing probes start, if the script got that far.
+    pub probes_from: Option<usize>,
+    /// How many of the script's replies were checked.
+    pub operations: u64,
+    /// The deadline passed first.
+    pub is_unfinished: bool,
+}
+
+/// Plays `steps`, then `probe` on each connection that is still open and between frames.
+/// A reply too many shows there, without any waiting.
+pub fn play<'s>(
+    server: impl Server,
+    steps: &'s [Step],
+    probe: &'s [Step],
+    rules: Rules,
+) -> Outcome<'s> {
+    let mut player = Player {
+        server,
+        rules,
+        open: BTreeMap::new(),
+        current: FIRST_CONNECTION,
+        outbox: Vec::new(),
+        outcome: Outcome::default(),
+    };
+    // A stop has already been noted in the outcome.
+    let _ = player.whole(steps, probe);
+    player.outcome
+}
+
+struct Stop;
+
+struct Open<C> {
+    connection: C,
+    /// The bytes sent since the last whole frame.
+    unfinished: Vec<u8>,
+}
+
+struct Player<'s, S: Server> {
+    server: S,
+    rules: Rules,
+    open: BTreeMap<&'s str, Open<S::Connection>>,
+    current: &'s str,
+    outbox: Vec<u8>,
+    outcome: Outcome<'s>,
+}
+
+impl<'s, S: Server> Player<'s, S> {
+    fn whole(&mut self, steps: &'s [Step], probe: &'s [Step]) -> Result<(), Stop> {
+        self.steps(steps)?;
+        self.flush()?;
+        self.outcome.probes_from = Some(self.outcome.played.len());
+        let idle: Vec<&str> = self
+            .open
+            .iter()
+            .filter(|(_, open)| open.unfinished.is_empty())
+            .map(|(name, _)| *name)
+            .collect();
+        idle.into_iter().try_for_each(|name| {
+            self.current = name;
+            self.steps(probe)
+        })
+    }
+
+    fn steps(&mut self, steps: &'s [Step]) -> Result<(), Stop> {
+        steps.iter().try_for_each(|step| self.step(step))
+    }
+
+    fn step(&mut self, step: &'s Step) -> Result<(), Stop> {
+        self.outcome.is_unfinished =
+            Instant::now() > self.rules.deadline || crate::interrupt::requested();
+        if self.outcome.is_unfinished {
+            return Err(Stop);
+        }
+        let joins_outbox =
+            matches!(step.action, Action::Send(_) | Action::Write(_) | Action::Cut(..));
+        if !joins_outbox || self.outbox.len() >= WRITE_BYTES {
+            self.flush()?;
+        }
+        self.outcome.played.push((self.current, step));
+        match &step.action {
+            Action::On(name) => self.current = name,
+            Action::Send(_) | Action::Write(_) => step.action.append_sent(&mut self.outbox),
+            Action::Cut(offsets, bytes) => self.cut(offsets, bytes)?,
+            Action::Pause(time) => self.server.wait(CUT_PAUSE.max(*time)),
+            Action::Disconnect => {}
+            Action::Expect(expectation) => self.expect(expectation)?,
+            Action::Either(branches) => return self.either(branches),
+        }
+        self.close_after(step);
+        Ok(())
+    }
+
+    fn close_after(&mut self, step: &Step) {
+        if step.action.ends_connection() {
+            self.open.remove(self.current);
+        }
+    }
+
+    fn cut(&mut self, offsets: &[usize], bytes: &[u8]) -> Result<(), Stop> {
+        let mut start = 0;
+        for &end in offsets {
+            self.outbox.extend_from_slice(&bytes[start..end]);
+            self.flush()?;
+            self.server.wait(CUT_PAUSE);
+            start = end;
+        }
+        self.outbox.extend_from_slice(&bytes[start..]);
+        Ok(())
+    }
+
+    fn expect(&mut self, expectation: &Expectation) -> Result<(), Stop> {
+        let event = self.next_event(if *expectation == Expectation::Quiet {
+            QUIET_TIME
+        } else {
+            self.rules.timeout
+        })?;
+        if expectation.admits(&event) {
+            return Ok(());
+        }
+        let is_in_step = matches!((expectation, &event), (Expectation::Reply(_), Event::Reply(_)));
+        let stop = self.deviate(event);
+        if self.rules.play_on && is_in_step && self.outcome.deviations.len() < MAX_DEVIATIONS {
+            Ok(())
+        } else {
+            Err(stop)
+        }
+    }
+
+    fn either(&mut self, branches: &'s [Vec<Step>]) -> Result<(), Stop> {
+        let event = self.next_event(self.rules.timeout)?;
+        let Some(branch) =
+            branches.iter().find(|branch| branch[0].action.expectations()[0].admits(&event))
+        else {
+            return Err(self.deviate(event));
+        };
+        self.outcome.played.push((self.current, &branch[0]));
+        self.close_after(&branch[0]);
+        self.steps(&branch[1..])
+    }
+
+    fn deviate(&mut self, event: Event) -> Stop {
+        self.outcome.deviations.push(Deviation { index: self.outcome.played.len() - 1, event });
+        Stop
+    }
+
+    fn connection(&mut self) -> Result<&mut Open<S::Connection>, Stop> {
+        if !self.open.contains_key(self.current) {
+            let connection =
+                self.server.connect(self.rules.timeout).map_err(|event| self.deviate(event))?;
+            self.open.insert(self.current, Open { connection, unfinished: Vec::new() });
+        }
+        self.open.get_mut(self.current).ok_or(Stop)
+    }
+
+    fn next_event(&mut self, timeout: Duration) -> Result<Event, Stop> {
+        let event = self.connection()?.connection.next_event(timeout);
+        self.outcome.operations +=
+            u64::from(matches!(event, Event::Reply(_)) && self.outcome.probes_from.is_none());
+        Ok(event)
+    }
+
+    fn flush(&mut self) -> Result<(), Stop> {
+        if self.outbox.is_empty() {
+            return Ok(());
+        }
+        let (mut outbox, timeout) = (std::mem::take(&mut self.outbox), self.rules.timeout);
+        let open = self.connection()?;
+        let sent = open.connection.send(&outbox, timeout);
+        open.unfinished.append(&mut outbox);
+        let mut rest = &open.unfinished[..];
+        while let Ok(Some(_)) = frame::take(&mut rest, usize::MAX) {}
+        open.unfinished.drain(..open.unfinished.len() - rest.len());
+        self.outbox = outbox;
+        sent.map_err(|event| self.deviate(event))
+    }
+}
