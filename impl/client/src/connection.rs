@@ -41,7 +41,7 @@ impl Connection {
     pub async fn call(&self, frame: Vec<u8>, expects: Expects) -> Result<Bytes, Error> {
         let (reply, answer) = oneshot::channel();
         let deadline = later(Instant::now(), self.options.timeout);
-        self.submit(Call { frame, expects, deadline, reply, is_repeat: false });
+        self.submit(Call { frame: frame.into(), expects, deadline, reply, is_repeat: false });
         answer.await.unwrap_or_else(|_| {
             Err(Error::ConnectionLost {
                 address: self.address.clone(),

@@ -22,7 +22,43 @@ impl<'a> Lexer<'a> {
     }
 
     /// Reads the token that starts a value.
+    #[inline]
     pub fn token(&mut self) -> Result<Token<'a>, ParseError> {
+        self.common_key().map_or_else(
+            || self.any_token(),
+            |key| {
+                Ok(Token::Scalar(match key {
+                    Key::Int(int) => Scalar::Int(int),
+                    Key::String(bytes) => Scalar::String(bytes),
+                }))
+            },
+        )
+    }
+
+    /// The fast path for the two commonest tokens, when they start with a short run of digits.
+    #[inline(always)]
+    fn common_key(&mut self) -> Option<Key<'a>> {
+        const SAFE_DIGITS: usize = 18;
+        let [tag @ (b'i' | b's'), b':', rest @ ..] = self.rest else { return None };
+        let (mut number, mut length) = (0u64, 0);
+        while let Some(digit @ b'0'..=b'9') = rest.get(length)
+            && length < SAFE_DIGITS
+        {
+            (number, length) = (number * 10 + u64::from(digit - b'0'), length + 1);
+        }
+        let (key, rest) = match (tag, length, &rest[length..]) {
+            (b'i', 1.., [b';', rest @ ..]) => (Key::Int(number as i64), rest),
+            (b's', 1.., [b':', b'"', rest @ ..]) => {
+                let (bytes, rest) = rest.split_at_checked(usize::try_from(number).ok()?)?;
+                (Key::String(bytes.into()), rest.strip_prefix(b"\";")?)
+            }
+            _ => return None,
+        };
+        self.rest = rest;
+        Some(key)
+    }
+
+    fn any_token(&mut self) -> Result<Token<'a>, ParseError> {
         let offset = self.offset();
         let token = self.next_token().ok_or(ParseError { offset, problem: Problem::Syntax })?;
         let names_are_valid = match token {
@@ -40,9 +76,13 @@ impl<'a> Lexer<'a> {
     }
 
     /// Reads a key as it is spelled: `s:1:"5";` stays a string.
+    #[inline]
     pub fn key(&mut self) -> Result<Key<'a>, ParseError> {
+        if let Some(key) = self.common_key() {
+            return Ok(key);
+        }
         let offset = self.offset();
-        match self.token()? {
+        match self.any_token()? {
             Token::Scalar(Scalar::Int(int)) => Ok(Key::Int(int)),
             Token::Scalar(Scalar::String(bytes)) => Ok(Key::String(bytes)),
             _ => Err(ParseError { offset, problem: Problem::KeyType }),

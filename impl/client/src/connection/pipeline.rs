@@ -40,7 +40,7 @@ const FENCE_REPLY: &[u8] = b"s:19:\"bad cmd end-of-data\";";
 const FRESH: Duration = Duration::from_micros(200);
 
 pub(super) struct Call {
-    pub frame: Vec<u8>,
+    pub frame: Bytes,
     pub expects: Expects,
     pub deadline: Instant,
     pub reply: oneshot::Sender<Result<Bytes, Error>>,
@@ -119,6 +119,8 @@ pub(super) struct Pipeline<'c> {
     held: Vec<Bytes>,
     is_fenced: bool,
     input: BytesMut,
+    /// The rest of a large frame, which is written from where it is, before `output`.
+    large: Bytes,
     output: BytesMut,
     /// Bytes of whole replies.
     received: u64,
@@ -137,6 +139,7 @@ impl<'c> Pipeline<'c> {
             held: Vec::new(),
             is_fenced: false,
             input: BytesMut::new(),
+            large: Bytes::new(),
             output: BytesMut::new(),
             received: 0,
             written: 0,
@@ -162,7 +165,7 @@ impl<'c> Pipeline<'c> {
             return;
         }
         let now = Instant::now();
-        while self.output.len() < CHUNK
+        while self.large.len() + self.output.len() < CHUNK
             && self.in_flight.len() < MAX_IN_FLIGHT
             && self.calls.prune(now).is_some()
         {
@@ -170,8 +173,12 @@ impl<'c> Pipeline<'c> {
             let may_go = |call: &mut Call| call.expects.writes() || !is_crowded;
             let Some(call) = self.calls.waiting.pop_front_if(may_go) else { break };
             self.reads_in_flight += usize::from(!call.expects.writes());
-            self.output.extend_from_slice(&call.frame);
-            let ends_at = self.written + self.output.len() as u64;
+            if call.frame.len() > CHUNK && self.large.is_empty() && self.output.is_empty() {
+                self.large = call.frame.clone();
+            } else {
+                self.output.extend_from_slice(&call.frame);
+            }
+            let ends_at = self.written + (self.large.len() + self.output.len()) as u64;
             self.in_flight.push_back(Sent { call, ends_at, received_before: self.received });
             self.last_output = now;
         }
@@ -182,11 +189,16 @@ impl<'c> Pipeline<'c> {
         if self.input.capacity() - self.input.len() < CHUNK / 4 {
             self.input.reserve(CHUNK);
         }
-        (&mut self.input, &self.output)
+        (&mut self.input, if self.large.is_empty() { &self.output } else { &self.large })
     }
 
     pub fn wrote(&mut self, count: usize) {
-        self.output.advance(count);
+        match self.large.len() {
+            0 => self.output.advance(count),
+            // Lets go of the frame's memory.
+            left if left == count => self.large = Bytes::new(),
+            _ => self.large.advance(count),
+        }
         self.written += count as u64;
     }
 
