@@ -9,9 +9,9 @@ require __DIR__ . '/stock-client.php';
 
 [, $autoloader, $address, $command, $key, $seconds] = $argv;
 $client = stockClient($autoloader, [$address]);
-$value = $client->get($key);
+$value = $client->__get($key);
 $start = microtime(true);
 for ($calls = 0; ($elapsed = microtime(true) - $start) < (float) $seconds; $calls++) {
-    $command === 'get' ? $client->get($key) : $client->set($key, $value);
+    $command === 'get' ? $client->__get($key) : $client->__set($key, $value);
 }
 echo $calls / $elapsed;

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use super::concurrent;
 use super::footprint::Footprint;
 use super::session::{Session, SessionOptions};
 use super::vector;
@@ -43,7 +44,8 @@ impl CheckOptions {
 
     /// Every case of the suite, given its vectors.
     pub fn catalogue(&self, vectors: &[CaseText]) -> Vec<CaseInfo> {
-        vectors.iter().map(CaseInfo::from).collect()
+        let races = if self.vectors.is_empty() { concurrent::catalogue() } else { Vec::new() };
+        vectors.iter().map(CaseInfo::from).chain(races).collect()
     }
 
     /// The options that a rerun needs, other than the filter and the seed.
@@ -95,6 +97,11 @@ pub fn check(target: &mut Target, options: &CheckOptions) -> Result<Report> {
             run.record(&info, verdict, operations, started.elapsed());
             stop_if_hopeless(&mut run, &session, options);
         }
+    }
+    if options.vectors.is_empty() {
+        concurrent::run_all(&mut run, &mut session, |run, session| {
+            stop_if_hopeless(run, session, options)
+        });
     }
     run.finish()
 }

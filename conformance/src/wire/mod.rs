@@ -1,6 +1,7 @@
 //! The wire suite: the six commands in length-prefixed frames.
 
 pub mod check;
+pub mod concurrent;
 pub mod explain;
 pub mod footprint;
 pub mod link;

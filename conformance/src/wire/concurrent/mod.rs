@@ -1,0 +1,87 @@
+//! Several connections at once, racing on purpose, judged by the linearizability checker.
+
+mod judge;
+mod padding;
+mod record;
+mod workload;
+
+use std::time::{Duration, Instant};
+
+use super::explain::actual;
+use super::session::Session;
+use crate::report::Failure;
+use crate::suite::{CaseInfo, Run, Verdict};
+use crate::{interrupt, requirements};
+pub use record::{Call, Plan, Recording, record};
+pub use workload::{WORKLOADS, Workload};
+
+/// How long each case records in a default check.
+const DURATION: Duration = Duration::from_millis(100);
+
+/// One case for each workload.
+pub fn catalogue() -> Vec<CaseInfo> {
+    WORKLOADS.iter().map(info).collect()
+}
+
+fn info(workload: &Workload) -> CaseInfo {
+    CaseInfo {
+        name: format!("concurrent/{}", workload.name),
+        requirement: requirements::find("command.atomic")
+            .expect("the built-in requirements name it"),
+        is_random: true,
+    }
+}
+
+/// Runs the cases that `run` wants, and calls `after_each` in between.
+pub fn run_all(
+    run: &mut Run,
+    session: &mut Session<'_>,
+    after_each: impl Fn(&mut Run, &Session<'_>),
+) {
+    for workload in WORKLOADS {
+        let (info, started) = (info(workload), Instant::now());
+        if run.wants(&info) {
+            let (verdict, operations) =
+                run_case(session, workload, run.seed(), run.is_known_failure(&info));
+            run.record(&info, verdict, operations, started.elapsed());
+            after_each(run, session);
+        }
+    }
+}
+
+fn run_case(
+    session: &mut Session<'_>,
+    workload: &Workload,
+    seed: u64,
+    expects_failure: bool,
+) -> (Verdict, u64) {
+    let rules = session.rules(expects_failure);
+    let recording = record(&Plan {
+        workload,
+        addresses: &[session.target().address().clone()],
+        seed,
+        duration: DURATION,
+        timeout: rules.timeout,
+        reconnects: false,
+    });
+    let cleanup = session.trial(&[], &[], &recording.keys(), rules);
+    let incident = recording.incidents.first().or(cleanup.event());
+    let verdict = match (recording.judge(), incident) {
+        (Verdict::Failed(failure), _) => Verdict::Failed(failure),
+        (_, Some(event)) => {
+            let mut failure = Failure::new(format!(
+                "the target stopped answering one of {} busy connections",
+                workload.connections
+            ));
+            failure.detail("actual", actual(event, &recording.namespace));
+            failure.log = cleanup.log.clone();
+            Verdict::Failed(Box::new(failure))
+        }
+        _ if interrupt::requested() => Verdict::Unknown("not run: interrupted".to_owned()),
+        (verdict, None) => verdict,
+    };
+    if let Some(event) = incident.filter(|_| !expects_failure) {
+        session.note_failure(event);
+    }
+    (verdict, recording.history.len() as u64)
+}

@@ -1,0 +1,240 @@
+//! Drives a workload, a thread for each connection, and notes what happened when.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Barrier, Mutex, MutexGuard};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use lockstep_checker::{Operation, Reply};
+use lockstep_model::commands::{Command, FALSE, NULL, md5_hex};
+use lockstep_php::Scalar;
+use lockstep_wire::{Address, encode, frame};
+
+use super::padding::{collapse, expand};
+use super::workload::{Gossip, Source, Workload};
+use crate::interrupt;
+use crate::namespace::Namespace;
+use crate::wire::link::Link;
+use crate::wire::script::Event;
+
+/// Even a slow target gets this many batches on each connection.
+const FEWEST_BATCHES: usize = 8;
+/// For each connection. They bound the memory of a long run, and of a target that sends garbage.
+const MAX_OPERATIONS: usize = 100_000;
+const MAX_REPLY_BYTES: usize = 8 << 20;
+const RECONNECT_PAUSE: Duration = Duration::from_millis(20);
+
+/// What to record.
+#[derive(Debug, Clone, Copy)]
+pub struct Plan<'p> {
+    /// What to send.
+    pub workload: &'p Workload,
+    /// Servers that share one store. Connections are spread over them.
+    pub addresses: &'p [Address],
+    /// Decides the commands, though not how they interleave.
+    pub seed: u64,
+    /// For how long to start new requests.
+    pub duration: Duration,
+    /// How long to wait for one reply.
+    pub timeout: Duration,
+    /// After an incident, go on at the next address. Otherwise the first one ends the recording.
+    pub reconnects: bool,
+}
+
+/// A command on one of a recording's keys. Large values stand in a short form.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Call {
+    /// Which key.
+    pub key: usize,
+    /// What to do with it.
+    pub command: Command,
+    /// The value whose digest a `cas` holds.
+    pub old: Option<Vec<u8>>,
+}
+
+/// What the connections saw.
+#[derive(Debug)]
+pub struct Recording {
+    /// Where its keys are. The caller removes them.
+    pub namespace: Namespace,
+    /// Times are nanoseconds from the start. A request that met an incident has no reply.
+    pub history: Vec<Operation<Call, Vec<u8>>>,
+    /// Everything that came instead of a reply.
+    pub incidents: Vec<Event>,
+}
+
+impl Recording {
+    /// Every key that may have been written.
+    pub fn keys(&self) -> Vec<Vec<u8>> {
+        let writes = self.history.iter().filter(|operation| operation.input.value().is_some());
+        let keys: BTreeSet<usize> = writes.map(|operation| operation.input.key).collect();
+        keys.into_iter().map(|key| key_bytes(&self.namespace, key)).collect()
+    }
+}
+
+pub(super) fn key_bytes(namespace: &Namespace, key: usize) -> Vec<u8> {
+    namespace.key(format!("k{key}").as_bytes())
+}
+
+impl Call {
+    /// The value that it offers.
+    pub(super) fn value(&self) -> Option<&[u8]> {
+        match &self.command {
+            Command::Set { value } | Command::Add { value } | Command::Cas { value, .. } => {
+                Some(value)
+            }
+            Command::Get | Command::Increment { .. } | Command::Delete => None,
+        }
+    }
+
+    /// What the key held right after this call, if its reply tells.
+    pub(super) fn leaves<'c>(&'c self, reply: &'c [u8]) -> Option<&'c [u8]> {
+        match self.command {
+            Command::Get => Some(reply),
+            _ if reply == FALSE => None,
+            Command::Increment { .. } => Some(reply),
+            _ => Some(self.value().unwrap_or(NULL)),
+        }
+    }
+
+    fn encode(&self, namespace: &Namespace, out: &mut Vec<u8>) {
+        let key = Scalar::string(&key_bytes(namespace, self.key)).serialize();
+        let value = expand(self.value().unwrap_or(NULL));
+        match &self.command {
+            Command::Get => encode::get(&key, out),
+            Command::Set { .. } => encode::set(&key, &value, out),
+            Command::Add { .. } => encode::add(&key, &value, out),
+            Command::Increment { step } => {
+                encode::increment(&key, &step.map_or(Scalar::Null, Scalar::from).serialize(), out)
+            }
+            Command::Cas { .. } => {
+                let md5 = md5_hex(&expand(self.old.as_deref().unwrap_or(NULL)));
+                encode::cas(&key, &Scalar::string(md5.as_bytes()).serialize(), &value, out);
+            }
+            Command::Delete => encode::delete(&key, out),
+        }
+    }
+}
+
+/// Runs `plan` on fresh keys.
+pub fn record(plan: &Plan<'_>) -> Recording {
+    let recorder = Recorder {
+        plan,
+        namespace: Namespace::fresh(),
+        start: Instant::now(),
+        all_connected: Barrier::new(plan.workload.connections),
+        gossip: Mutex::default(),
+        is_over: AtomicBool::new(false),
+    };
+    let mut seeds = Rng::with_seed(plan.seed);
+    let (mut history, mut incidents) = (Vec::new(), Vec::new());
+    thread::scope(|scope| {
+        let spawn = |connection| {
+            let (recorder, rng) = (&recorder, seeds.fork());
+            scope.spawn(move || recorder.drive(connection, rng))
+        };
+        for driver in (0..plan.workload.connections).map(spawn).collect::<Vec<_>>() {
+            let log = driver.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            history.extend(log.operations);
+            incidents.extend(log.incidents);
+        }
+    });
+    Recording { namespace: recorder.namespace, history, incidents }
+}
+
+struct Recorder<'p> {
+    plan: &'p Plan<'p>,
+    namespace: Namespace,
+    start: Instant,
+    all_connected: Barrier,
+    gossip: Mutex<Gossip>,
+    is_over: AtomicBool,
+}
+
+#[derive(Default)]
+struct Log {
+    operations: Vec<Operation<Call, Vec<u8>>>,
+    incidents: Vec<Event>,
+    reply_bytes: usize,
+}
+
+impl Recorder<'_> {
+    fn drive(&self, connection: usize, rng: Rng) -> Log {
+        let Plan { workload, addresses, duration, timeout, reconnects, .. } = *self.plan;
+        let connect = |attempt: usize| {
+            let address = &addresses[(connection + attempt) % addresses.len()];
+            Link::connect(address, timeout).map_err(|error| Event::Unreachable(error.to_string()))
+        };
+        let (mut source, mut log) = (Source::new(workload, connection, rng), Log::default());
+        let mut link = connect(0);
+        self.all_connected.wait();
+        let started = Instant::now();
+        for batch in 0.. {
+            let is_due = started.elapsed() >= duration && (batch >= FEWEST_BATCHES || reconnects);
+            let is_full =
+                log.operations.len() >= MAX_OPERATIONS || log.reply_bytes >= MAX_REPLY_BYTES;
+            if is_due || is_full || self.is_over.load(Ordering::Relaxed) || interrupt::requested() {
+                break;
+            }
+            let calls = source.batch(&self.gossip());
+            let outcome = match &mut link {
+                Ok(link) => self.exchange(link, connection, calls, &mut log),
+                Err(unreachable) => Err(unreachable.clone()),
+            };
+            if let Err(incident) = outcome {
+                log.incidents.push(incident);
+                if !reconnects {
+                    self.is_over.store(true, Ordering::Relaxed);
+                    break;
+                }
+                // A late reply must not be taken for the next request's.
+                drop(link);
+                thread::sleep(RECONNECT_PAUSE);
+                link = connect(log.incidents.len());
+            }
+        }
+        log
+    }
+
+    /// Sends `calls` at once and reads their replies. Those that get none stay without.
+    fn exchange(
+        &self,
+        link: &mut Link,
+        connection: usize,
+        calls: Vec<Call>,
+        log: &mut Log,
+    ) -> Result<(), Event> {
+        let mut frames = Vec::new();
+        for call in &calls {
+            frame::write_with(&mut frames, |out| call.encode(&self.namespace, out));
+        }
+        let (first, called) = (log.operations.len(), self.now());
+        let pending =
+            |input| Operation { input, called, reply: None, connection: Some(connection) };
+        log.operations.extend(calls.into_iter().map(pending));
+        link.send(&frames, self.plan.timeout)?;
+        for operation in &mut log.operations[first..] {
+            let (output, returned) = match link.next_event(self.plan.timeout) {
+                Event::Reply(payload) => (payload, self.now()),
+                incident => return Err(incident),
+            };
+            let output = collapse(output);
+            log.reply_bytes += output.len();
+            if let Some(value) = operation.input.leaves(&output).filter(|value| value.len() < 64) {
+                self.gossip().hear(self.plan.workload.keys, operation.input.key, value);
+            }
+            operation.reply = Some(Reply { output, returned });
+        }
+        Ok(())
+    }
+
+    fn gossip(&self) -> MutexGuard<'_, Gossip> {
+        self.gossip.lock().expect("no connection has panicked")
+    }
+
+    fn now(&self) -> u64 {
+        self.start.elapsed().as_nanos() as u64
+    }
+}
