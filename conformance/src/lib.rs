@@ -12,6 +12,7 @@
 //! # Ok::<(), anyhow::Error>(())
 //! ```
 
+pub mod chunks;
 pub mod interrupt;
 pub mod known;
 pub mod namespace;

@@ -6,6 +6,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+use lockstep::chunks::check::ChunkOptions;
+use lockstep::chunks::command::ChunkTarget;
 use lockstep::report::{Report, ReportFiles};
 use lockstep::target::{TARGET_HELP, Target, TargetSpec};
 use lockstep::text::printable;
@@ -36,6 +38,18 @@ enum Command {
         list: bool,
         #[command(flatten)]
         options: CheckOptions,
+        #[command(flatten)]
+        files: ReportFiles,
+    },
+    /// Judge a library for fdb-php's chunked values. This is safe on a live cluster
+    Chunks {
+        /// Show the requirements and their cases, and run nothing
+        #[arg(long)]
+        list: bool,
+        #[command(flatten)]
+        target: ChunkTarget,
+        #[command(flatten)]
+        options: ChunkOptions,
         #[command(flatten)]
         files: ReportFiles,
     },
@@ -86,6 +100,11 @@ fn run(command: Command) -> Result<u8> {
         Command::Check { target, options, files, .. } => {
             publish(&check(&mut Target::start(&target)?, &options)?, &files)
         }
+        Command::Chunks { list: true, options, .. } => {
+            print(options.suite.listing(&options.catalogue()?)?);
+            Ok(0)
+        }
+        Command::Chunks { target, options, files, .. } => publish(&target.check(&options)?, &files),
         Command::Replay { file, target, mut options, files } => {
             options.vectors.insert(0, file);
             publish(&check(&mut Target::start(&target)?, &options)?, &files)

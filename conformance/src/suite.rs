@@ -227,13 +227,11 @@ impl Run {
         if let Some(failure) = &mut failure {
             let seed =
                 ["--seed".to_owned(), self.seed.to_string()].into_iter().filter(|_| case.is_random);
-            let words: Vec<String> = self
-                .command
-                .iter()
-                .cloned()
-                .chain(["--filter".to_owned(), case.name.clone()])
-                .chain(seed)
-                .collect();
+            // Options go before an adapter's own words.
+            let end = self.command.iter().position(|word| word == "--");
+            let (own, adapter) = self.command.split_at(end.unwrap_or(self.command.len()));
+            let options = ["--filter".to_owned(), case.name.clone()].into_iter().chain(seed);
+            let words = [own, &options.collect::<Vec<String>>(), adapter].concat();
             failure.rerun.get_or_insert_with(|| shell_line(&words));
         }
         if status == Status::Failed && self.options.fail_fast {

@@ -1,5 +1,6 @@
 //! What a suite judges: a server that is already running, or one that Lockstep launches.
 
+mod log;
 mod process;
 
 use std::fmt;
@@ -9,6 +10,7 @@ use std::str::FromStr;
 use anyhow::{Context, Result};
 use lockstep_server::BackgroundServer;
 use lockstep_wire::Address;
+pub(crate) use log::Log;
 use process::Process;
 
 /// The forms of a target, for `--help`.

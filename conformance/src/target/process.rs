@@ -1,7 +1,5 @@
 //! A server in a child process.
 
-use std::fs::File;
-use std::io::{Read, Seek};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -13,10 +11,10 @@ use lockstep_wire::Address;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 
-use super::Launched;
+use super::{Launched, Log};
 use crate::interrupt;
 use crate::suite::shell_line;
-use crate::text::abbreviate;
+
 use crate::wire::link::Link;
 
 const PHP_LAUNCHER: &str = include_str!("../../../ci/php/serve.php");
@@ -25,15 +23,13 @@ const START_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a server has to stop by itself, which a wrapper such as `docker run` needs.
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(3);
-const LOG_BYTES: u64 = 16 << 10;
-const LOG_LINES: usize = 6;
 
 #[derive(Debug)]
 pub(super) struct Process {
     child: Child,
     stop_signal: Signal,
     address: Address,
-    log: File,
+    log: Log,
     _folder: TempDir,
 }
 
@@ -75,17 +71,9 @@ impl Process {
         address: Address,
         folder: TempDir,
     ) -> Result<Self> {
-        let log = File::options()
-            .create(true)
-            .read(true)
-            .append(true)
-            .open(folder.path().join("output"))?;
+        let log = Log::new()?;
         // A group of its own, so that workers are stopped with their master.
-        command
-            .stdin(Stdio::null())
-            .stdout(log.try_clone()?)
-            .stderr(log.try_clone()?)
-            .process_group(0);
+        command.stdin(Stdio::null()).stdout(log.writer()?).stderr(log.writer()?).process_group(0);
         let child = command
             .spawn()
             .with_context(|| format!("cannot run {}", command.get_program().display()))?;
@@ -108,14 +96,6 @@ impl Process {
         }
         Ok(process)
     }
-
-    fn read_log(&mut self) -> std::io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        let length = self.log.metadata()?.len();
-        self.log.seek(std::io::SeekFrom::Start(length.saturating_sub(LOG_BYTES)))?;
-        (&self.log).take(LOG_BYTES).read_to_end(&mut bytes)?;
-        self.log.set_len(0).map(|()| bytes)
-    }
 }
 
 fn free_port() -> std::io::Result<SocketAddr> {
@@ -128,15 +108,7 @@ impl Launched for Process {
     }
 
     fn take_log(&mut self) -> Vec<String> {
-        let bytes = self.read_log().unwrap_or_default();
-        let text = String::from_utf8_lossy(&bytes);
-        // PHP's stack frames would push the error itself out of view.
-        let lines: Vec<&str> =
-            text.lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#')).collect();
-        lines[lines.len().saturating_sub(LOG_LINES)..]
-            .iter()
-            .map(|line| abbreviate(line, 200))
-            .collect()
+        self.log.take()
     }
 }
 

@@ -40,7 +40,7 @@ pub enum Mode {
 /// Why a call fails. A call that fails changes nothing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Failure {
-    /// The chunk size or the key is out of range.
+    /// The chunk size or the key is out of range, or the key shares its namespace with another value.
     InvalidArgument,
     /// An atomic write is above the cap.
     TooLarge {
@@ -126,6 +126,9 @@ pub fn set(
     }
     let written = rows_of(key, value, chunk_size, generation);
     written.keys().try_for_each(|row_key| check_key(key, row_key))?;
+    if lies_in_another(rows, key) {
+        return Err(Failure::InvalidArgument);
+    }
     delete(rows, key)?;
     rows.extend(written);
     Ok(())
@@ -135,8 +138,24 @@ pub fn set(
 pub fn delete(rows: &mut Rows, key: &[u8]) -> Result<(), Failure> {
     let namespace = namespace(key);
     check_key(key, &namespace.end)?;
+    if lies_in_another(rows, key) {
+        return Ok(());
+    }
+    if keys_in_use(rows).any(|other| other.starts_with(&namespace.start)) {
+        return Err(Failure::InvalidArgument);
+    }
     rows.retain(|row_key, _| !namespace.contains(row_key));
     Ok(())
+}
+
+/// The namespace of `K 00 …` is inside that of `K`, so the two cannot both hold a value.
+fn lies_in_another(rows: &Rows, key: &[u8]) -> bool {
+    keys_in_use(rows).any(|other| key.starts_with(&namespace(other).start))
+}
+
+fn keys_in_use(rows: &Rows) -> impl Iterator<Item = &[u8]> {
+    let records = rows.iter().filter(|(_, value)| Metadata::parse(value).is_some());
+    records.filter_map(|(row_key, _)| row_key.strip_suffix(&[0, 0]))
 }
 
 /// The generation that the metadata of `key` points at, if it has well-formed metadata.

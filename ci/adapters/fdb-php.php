@@ -1,0 +1,80 @@
+<?php
+
+// Puts an installed fdb-php under `lockstep chunks`:
+//
+//     lockstep chunks --fdb fdb.cluster -- php ci/adapters/fdb-php.php vendor/autoload.php
+//
+// The cluster file comes in FDB_CLUSTER_FILE, which fdb-php reads.
+
+declare(strict_types=1);
+
+use CrazyGoat\FoundationDB\{ChunkedValueCorruptedException, ChunkedValueTooLargeException};
+use CrazyGoat\FoundationDB\{Database, FoundationDB, KeyValue, ReadTransaction, Transaction};
+
+function bytes(string $word): string
+{
+    return $word === '-' ? '' : hex2bin($word);
+}
+
+function word(string $bytes): string
+{
+    return $bytes === '' ? '-' : bin2hex($bytes);
+}
+
+/** Commits whatever the write has queued, even if it then throws. */
+function setInTransaction(Database $database, string $key, string $value, int $chunkSize): void
+{
+    $refusal = $database->transact(function (Transaction $transaction) use ($key, $value, $chunkSize): ?Exception {
+        try {
+            $transaction->setValueChunked($key, $value, $chunkSize);
+            return null;
+        } catch (InvalidArgumentException | ChunkedValueTooLargeException $refusal) {
+            return $refusal;
+        }
+    });
+    $refusal === null || throw $refusal;
+}
+
+function answer(Database $database, string $call, string ...$words): string
+{
+    [$via, $chunkSize] = $call === 'set' ? array_splice($words, 0, 2) : [null, null];
+    [$key, $second] = [...array_map(bytes(...), $words), null];
+    $read = function (ReadTransaction $reader) use ($key): string {
+        $value = $reader->getValueChunked($key);
+        return $value === null ? 'missing' : 'value ' . word($value);
+    };
+    $row = fn (KeyValue $row): string => ' ' . word($row->key) . ' ' . word($row->value);
+    return match ($via ?? $call) {
+        'atomic', 'swap' => $database->setValueChunked($key, $second, (int) $chunkSize, $via === 'atomic'),
+        'transaction' => setInTransaction($database, $key, $second, (int) $chunkSize),
+        'get' => $database->transact($read),
+        'snapshot' => $database->readTransact($read),
+        'delete' => $database->deleteValueChunked($key),
+        'put' => $database->set($key, $second),
+        'clear' => $database->clearRange($key, $second),
+        'rows' => 'rows' . implode(array_map($row, $database->getRangeAll($key, $second))),
+    } ?? 'ok';
+}
+
+ini_set('display_errors', 'stderr');
+ini_set('memory_limit', '-1');
+require $argv[1] ?? throw new InvalidArgumentException('usage: php fdb-php.php AUTOLOADER');
+FoundationDB::apiVersion(730);
+$database = FoundationDB::open();
+
+echo "lockstep-chunks 1\n";
+while (($line = fgets(STDIN)) !== false) {
+    try {
+        echo answer($database, ...explode(' ', rtrim($line))), "\n";
+    } catch (ChunkedValueTooLargeException $error) {
+        echo "too-large $error->valueSize $error->maxSize\n";
+    } catch (Exception $error) {
+        $kind = match (true) {
+            $error instanceof ChunkedValueCorruptedException => 'corrupted',
+            $error instanceof InvalidArgumentException => 'invalid',
+            default => 'error',
+        };
+        // A message may quote a binary key.
+        echo $kind, ' ', addcslashes($error->getMessage(), "\0..\37\177..\377"), "\n";
+    }
+}

@@ -1,0 +1,5 @@
+//! The chunk suite against right and wrong libraries, and the chunk layer under every interleaving.
+
+mod blind;
+mod interleavings;
+mod zoo;
