@@ -12,6 +12,7 @@ use lockstep::report::{Report, ReportFiles};
 use lockstep::target::{TARGET_HELP, Target, TargetSpec};
 use lockstep::text::printable;
 use lockstep::wire::check::{CheckOptions, check};
+use lockstep::wire::diff::diff;
 use lockstep::wire::rerecord::rerecord;
 use lockstep::wire::session::SessionOptions;
 
@@ -50,6 +51,18 @@ enum Command {
         target: ChunkTarget,
         #[command(flatten)]
         options: ChunkOptions,
+        #[command(flatten)]
+        files: ReportFiles,
+    },
+    /// Run the same cases on two servers, and show where their replies differ
+    #[command(after_help = TARGET_HELP)]
+    Diff {
+        /// One server
+        a: TargetSpec,
+        /// The other
+        b: TargetSpec,
+        #[command(flatten)]
+        options: CheckOptions,
         #[command(flatten)]
         files: ReportFiles,
     },
@@ -105,6 +118,9 @@ fn run(command: Command) -> Result<u8> {
             Ok(0)
         }
         Command::Chunks { target, options, files, .. } => publish(&target.check(&options)?, &files),
+        Command::Diff { a, b, options, files } => {
+            publish(&diff([&mut Target::start(&a)?, &mut Target::start(&b)?], &options)?, &files)
+        }
         Command::Replay { file, target, mut options, files } => {
             options.vectors.insert(0, file);
             publish(&check(&mut Target::start(&target)?, &options)?, &files)

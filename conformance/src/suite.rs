@@ -61,6 +61,8 @@ impl From<&CaseText> for CaseInfo {
 pub enum Verdict {
     /// It passed.
     Passed,
+    /// It passed, with a difference between two targets that its requirement allows.
+    Allowed(String),
     /// It failed.
     Failed(Box<Failure>),
     /// It was left out, for this reason. The summary counts cases by reason.
@@ -204,6 +206,11 @@ impl Run {
         self.stopped.get_or_insert(reason.into());
     }
 
+    /// Adds a remark on the run as a whole.
+    pub fn note(&mut self, remark: String) {
+        self.report.notes.push(remark);
+    }
+
     /// Adds the result of a case that checked this many operations.
     pub fn record(
         &mut self,
@@ -215,7 +222,8 @@ impl Run {
         let known = self.known.reason(&case.name).map(str::to_owned);
         let (status, reason, mut failure) = match (verdict, known) {
             (Verdict::Passed, None) => (Status::Passed, None, None),
-            (Verdict::Passed, known) => (Status::UnexpectedPass, known, None),
+            (Verdict::Allowed(how), None) => (Status::Allowed, Some(how), None),
+            (Verdict::Passed | Verdict::Allowed(_), known) => (Status::UnexpectedPass, known, None),
             (Verdict::Failed(failure), None) => (Status::Failed, None, Some(*failure)),
             (Verdict::Failed(failure), known) => (Status::KnownFailure, known, Some(*failure)),
             (Verdict::Skipped(reason), _) => (Status::Skipped, Some(reason), None),

@@ -23,7 +23,7 @@ impl Report {
 
 fn test_case(case: &CaseResult) -> TestCase {
     let mut status = match case.status {
-        Status::Passed => TestCaseStatus::success(),
+        Status::Passed | Status::Allowed => TestCaseStatus::success(),
         Status::Failed | Status::UnexpectedPass => {
             TestCaseStatus::non_success(NonSuccessKind::Failure)
         }

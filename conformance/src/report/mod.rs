@@ -26,6 +26,8 @@ pub struct Report {
     pub seconds: f64,
     /// Every selected case.
     pub cases: Vec<CaseResult>,
+    /// Remarks that do not affect the verdict.
+    pub notes: Vec<String>,
     /// Faults of the run as a whole, such as a known failure that names no case.
     pub problems: Vec<String>,
 }
@@ -55,6 +57,8 @@ pub struct CaseResult {
 pub enum Status {
     /// It passed.
     Passed,
+    /// Two targets differed in a way that its requirement allows.
+    Allowed,
     /// It failed, and is not a known failure.
     Failed,
     /// It failed, as the list of known failures says.
@@ -72,6 +76,9 @@ pub enum Status {
 pub struct Failure {
     /// What went wrong, in one line.
     pub summary: String,
+    /// Equal for failures that probably have one cause. Without it they are grouped by requirement.
+    #[serde(skip)]
+    pub cause: Option<String>,
     /// `FILE:LINE` of the step that failed.
     pub location: Option<String>,
     /// The steps that led there.
@@ -112,7 +119,9 @@ impl Report {
         let any = |status: Status| self.with_status(status).next().is_some();
         if any(Status::Failed) || any(Status::UnexpectedPass) || !self.problems.is_empty() {
             1
-        } else if any(Status::Unknown) || !(any(Status::Passed) || any(Status::KnownFailure)) {
+        } else if any(Status::Unknown)
+            || !(any(Status::Passed) || any(Status::Allowed) || any(Status::KnownFailure))
+        {
             2
         } else {
             0

@@ -1,15 +1,22 @@
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::fmt::{Display, Formatter, Result};
 
 use super::{CaseResult, Failure, Report, Status};
 use crate::requirements::Level;
-use crate::text::printable;
+use crate::text::{abbreviate, printable};
 
-/// One fault often fails many cases. Only so many are shown in full, each of another requirement.
-const FULL_FAILURES: usize = 6;
-const LISTED_FAILURES: usize = 40;
+/// One fault often fails many cases. The first of each group is shown in full, for so many groups.
+const FULL_FAILURES: usize = 8;
+const NAMED_PER_GROUP: usize = 6;
 
 impl CaseResult {
+    fn cause(&self) -> &str {
+        self.failure
+            .as_ref()
+            .and_then(|failure| failure.cause.as_deref())
+            .unwrap_or(&self.requirement.name)
+    }
+
     /// How the case ended, in one line.
     pub fn headline(&self) -> String {
         let reason = self.reason.as_deref().unwrap_or_default();
@@ -23,7 +30,7 @@ impl CaseResult {
                 "passes now; remove it from the known failures, or use --update-known-failures"
                     .to_owned()
             }
-            Status::Skipped | Status::Unknown => reason.to_owned(),
+            Status::Allowed | Status::Skipped | Status::Unknown => reason.to_owned(),
         }
     }
 }
@@ -67,7 +74,16 @@ impl Display for Report {
         let seed = self.seed.map(|seed| format!(", seed {seed}")).unwrap_or_default();
         writeln!(out, "lockstep {}: {}{seed}\n", self.suite, printable(&self.target))?;
         self.write_failures(out)?;
+        for case in self.with_status(Status::Allowed) {
+            writeln!(
+                out,
+                "ALLOWED {}: {}",
+                case.name,
+                abbreviate(&printable(&case.headline()), 160)
+            )?;
+        }
         self.write_counts(out)?;
+        self.notes.iter().try_for_each(|note| writeln!(out, "{}", printable(note)))?;
         let verdict = ["conforms", "DOES NOT CONFORM", "COULD NOT BE JUDGED"]
             [usize::from(self.exit_status())];
         writeln!(
@@ -80,40 +96,55 @@ impl Display for Report {
 }
 
 impl Report {
-    fn write_failures(&self, out: &mut Formatter<'_>) -> Result {
+    /// Failures that probably have one cause, the most basic and then the shortest first.
+    fn failure_groups(&self) -> Vec<Vec<&CaseResult>> {
         let mut failed: Vec<&CaseResult> = self.with_status(Status::Failed).collect();
-        failed.sort_by_key(|case| case.requirement.level);
-        let mut shown = HashSet::new();
-        let (full, brief): (Vec<&CaseResult>, Vec<&CaseResult>) = failed
-            .into_iter()
-            .partition(|case| shown.len() < FULL_FAILURES && shown.insert(&case.requirement.name));
-        full.iter().try_for_each(|case| writeln!(out, "FAIL {case}"))?;
+        failed.sort_by_key(|case| {
+            (case.requirement.level, case.failure.as_ref().map(|failure| failure.exchange.len()))
+        });
+        let mut groups: Vec<Vec<&CaseResult>> = Vec::new();
+        for case in failed {
+            match groups.iter_mut().find(|group| group[0].cause() == case.cause()) {
+                Some(group) => group.push(case),
+                None => groups.push(vec![case]),
+            }
+        }
+        groups
+    }
 
-        let brief = brief.into_iter().chain(self.with_status(Status::UnexpectedPass));
-        let lines: Vec<String> = self
-            .problems
+    fn write_failures(&self, out: &mut Formatter<'_>) -> Result {
+        for (index, group) in self.failure_groups().iter().enumerate() {
+            let (first, others) = (group[0], &group[1..]);
+            if index < FULL_FAILURES {
+                write!(out, "FAIL {first}")?;
+            } else {
+                writeln!(out, "FAIL {}: {}", first.name, printable(&first.headline()))?;
+            }
+            let mut names: Vec<String> =
+                others.iter().take(NAMED_PER_GROUP).map(|case| case.name.clone()).collect();
+            names.extend(
+                (others.len() > NAMED_PER_GROUP)
+                    .then(|| format!("and {} more", others.len() - NAMED_PER_GROUP)),
+            );
+            if !names.is_empty() {
+                writeln!(out, "  {:<9} {}", "likewise", names.join(", "))?;
+            }
+            writeln!(out)?;
+        }
+        let fixed = self
+            .with_status(Status::UnexpectedPass)
+            .map(|case| format!("{}: {}", case.name, case.headline()));
+        self.problems
             .iter()
             .cloned()
-            .chain(brief.map(|case| format!("{}: {}", case.name, case.headline())))
-            .collect();
-        lines
-            .iter()
-            .take(LISTED_FAILURES)
-            .try_for_each(|line| writeln!(out, "FAIL {}", printable(line)))?;
-        match lines.len() {
-            0 => Ok(()),
-            1..=LISTED_FAILURES => writeln!(out),
-            all => writeln!(
-                out,
-                "and {} more; --json and --junit hold every failure in full\n",
-                all - LISTED_FAILURES
-            ),
-        }
+            .chain(fixed)
+            .try_for_each(|line| writeln!(out, "FAIL {}\n", printable(&line)))
     }
 
     fn write_counts(&self, out: &mut Formatter<'_>) -> Result {
         let labels = [
             (Status::Passed, "passed"),
+            (Status::Allowed, "differ as allowed"),
             (Status::Failed, "failed"),
             (Status::UnexpectedPass, "passed unexpectedly"),
             (Status::KnownFailure, "failed as known"),

@@ -5,8 +5,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use super::bystander::{self, Bystander};
 use super::concurrent;
+use super::explain::{subject, unanswered_request};
 use super::footprint::Footprint;
+use super::generated::lower::Lowered;
+use super::generated::search::{self, Finding, Judge, Purpose, SearchOptions};
+use super::script::Step;
 use super::session::{Session, SessionOptions};
 use super::vector;
 use crate::namespace::Namespace;
@@ -34,6 +39,9 @@ pub struct CheckOptions {
     #[command(flatten)]
     #[allow(missing_docs, reason = "a comment here would replace the command's help")]
     pub session: SessionOptions,
+    #[command(flatten)]
+    #[allow(missing_docs, reason = "a comment here would replace the command's help")]
+    pub search: SearchOptions,
 }
 
 impl CheckOptions {
@@ -44,8 +52,20 @@ impl CheckOptions {
 
     /// Every case of the suite, given its vectors.
     pub fn catalogue(&self, vectors: &[CaseText]) -> Vec<CaseInfo> {
-        let races = if self.vectors.is_empty() { concurrent::catalogue() } else { Vec::new() };
-        vectors.iter().map(CaseInfo::from).chain(races).collect()
+        let generated = search::catalogue()
+            .chain(concurrent::catalogue())
+            .chain([bystander::info()])
+            .filter(|_| self.vectors.is_empty());
+        vectors.iter().map(CaseInfo::from).chain(generated).collect()
+    }
+
+    /// Why there is no point in going on with `session`, if it has died or hangs again and again.
+    pub fn hopeless(&self, session: &Session<'_>) -> Option<String> {
+        if session.is_dead() {
+            return Some("the target stopped answering, and did not come back".to_owned());
+        }
+        let hangs = session.hangs() >= MAX_HANGS && !self.suite.update_known_failures;
+        hangs.then(|| format!("the target timed out in {MAX_HANGS} cases; --skip or --known-failures gets past them"))
     }
 
     /// The options that a rerun needs, other than the filter and the seed.
@@ -95,26 +115,118 @@ pub fn check(target: &mut Target, options: &CheckOptions) -> Result<Report> {
             let (verdict, operations) =
                 run_vector(&mut session, case, run.is_known_failure(&info))?;
             run.record(&info, verdict, operations, started.elapsed());
-            stop_if_hopeless(&mut run, &session, options);
+            options.hopeless(&session).into_iter().for_each(|reason| run.stop(reason));
         }
     }
     if options.vectors.is_empty() {
-        concurrent::run_all(&mut run, &mut session, |run, session| {
-            stop_if_hopeless(run, session, options)
-        });
+        run_generated(&mut run, &mut session, options);
     }
     run.finish()
 }
 
-/// Ends the run if the target has died, or hangs again and again.
-pub fn stop_if_hopeless(run: &mut Run, session: &Session<'_>, options: &CheckOptions) {
-    if session.is_dead() {
-        run.stop("the target stopped answering, and did not come back");
-    } else if session.hangs() >= MAX_HANGS && !options.suite.update_known_failures {
-        run.stop(format!(
-            "the target timed out in {MAX_HANGS} cases; --skip or --known-failures gets past them"
-        ));
+fn run_generated(run: &mut Run, session: &mut Session<'_>, options: &CheckOptions) {
+    let info = bystander::info();
+    let bystander = run.wants(&info).then(|| Bystander::arrive(session));
+    search::search(run, &mut AgainstModel { session, options }, &options.search);
+    concurrent::run_all(run, session, |run, session| {
+        options.hopeless(session).into_iter().for_each(|reason| run.stop(reason))
+    });
+    if let Some(bystander) = bystander {
+        let (verdict, operations) = bystander.map_or_else(
+            |cause| (Verdict::Unknown(format!("not run: {cause}")), 0),
+            |bystander| bystander.leave(session),
+        );
+        run.record(&info, verdict, operations, Duration::ZERO);
     }
+}
+
+struct AgainstModel<'j, 't> {
+    session: &'j mut Session<'t>,
+    options: &'j CheckOptions,
+}
+
+impl Judge for AgainstModel<'_, '_> {
+    fn attempt(
+        &mut self,
+        lowered: &Lowered,
+        namespace: &Namespace,
+        purpose: Purpose,
+    ) -> (u64, Option<Finding>) {
+        let probe = self.session.probe();
+        let trial = self.session.trial(
+            &lowered.steps,
+            &probe,
+            &lowered.written,
+            self.session.rules_for(purpose),
+        );
+        let finding = trial.event().map(|event| {
+            if matches!(purpose, Purpose::Search(_)) {
+                self.session.note_failure(event);
+            }
+            // Play stops at the first deviation, so that is the last step played.
+            let played = &trial.outcome.played;
+            let kind = format!(
+                "{:?} {}",
+                std::mem::discriminant(event),
+                subject(unanswered_request(played).as_deref())
+            );
+            let culprit = played
+                .last()
+                .map(|(_, step)| step.line)
+                .filter(|line| *line > 0)
+                .unwrap_or(usize::MAX);
+            let failure = (purpose != Purpose::Shrink)
+                .then(|| trial.failure(namespace, None))
+                .flatten()
+                .unwrap_or_default();
+            Finding { kind, culprit, failure }
+        });
+        (trial.outcome.operations, finding)
+    }
+
+    fn is_disposable(&self) -> bool {
+        self.session.is_disposable()
+    }
+
+    fn hopeless(&self) -> Option<String> {
+        self.options.hopeless(self.session)
+    }
+
+    fn replay_command(&self, file: String) -> Vec<String> {
+        let words = [
+            "lockstep".to_owned(),
+            "replay".to_owned(),
+            file,
+            self.session.target().spec().to_string(),
+        ];
+        words.into_iter().chain(self.options.rerun_words()).collect()
+    }
+}
+
+/// A vector, bound to fresh keys.
+#[derive(Debug)]
+pub struct Prepared {
+    /// Its keys.
+    pub namespace: Namespace,
+    /// Its steps.
+    pub steps: Vec<Step>,
+    /// The keys to remove afterwards.
+    pub written: Vec<Vec<u8>>,
+}
+
+/// Binds `case` to fresh keys, unless it could harm a target that is not disposable.
+pub fn prepare(case: &CaseText, is_disposable: bool) -> Result<Option<Prepared>> {
+    if case.disposable.is_some() && !is_disposable {
+        return Ok(None);
+    }
+    let namespace = Namespace::fresh();
+    let steps = vector::script(case, &namespace)?;
+    let Footprint { written, is_hazardous } = Footprint::of(&steps, &namespace);
+    Ok((is_disposable || !is_hazardous).then(|| Prepared {
+        namespace,
+        steps,
+        written: written.into_iter().collect(),
+    }))
 }
 
 /// Runs one vector, and says how many operations it checked.
@@ -123,17 +235,12 @@ pub fn run_vector(
     case: &CaseText,
     expects_failure: bool,
 ) -> Result<(Verdict, u64)> {
-    let left_out = || Ok((Verdict::Skipped(LEFT_OUT.to_owned()), 0));
-    if case.disposable.is_some() && !session.is_disposable() {
-        return left_out();
-    }
-    let namespace = Namespace::fresh();
-    let (steps, probe) = (vector::script(case, &namespace)?, session.probe());
-    let footprint = Footprint::of(&steps, &namespace);
-    if footprint.is_hazardous && !session.is_disposable() {
-        return left_out();
-    }
-    let trial = session.trial(&steps, &probe, &footprint.written, session.rules(expects_failure));
+    let Some(Prepared { namespace, steps, written }) = prepare(case, session.is_disposable())?
+    else {
+        return Ok((Verdict::Skipped(LEFT_OUT.to_owned()), 0));
+    };
+    let probe = session.probe();
+    let trial = session.trial(&steps, &probe, &written, session.rules(expects_failure));
     if let Some(event) = trial.event().filter(|_| !expects_failure) {
         session.note_failure(event);
     }

@@ -1,9 +1,12 @@
 //! The wire suite: the six commands in length-prefixed frames.
 
+pub mod bystander;
 pub mod check;
 pub mod concurrent;
+pub mod diff;
 pub mod explain;
 pub mod footprint;
+pub mod generated;
 pub mod link;
 pub mod oracle;
 pub mod play;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use super::footprint::Footprint;
+use super::check::{Prepared, prepare};
 use super::play::Rules;
 use super::script::{Action, Event, Expectation};
 use super::session::{Session, SessionOptions, Trial};
@@ -72,21 +72,15 @@ fn record_case(
     lines: &mut [String],
     recording: &mut Recording,
 ) -> Result<()> {
-    let namespace = Namespace::fresh();
-    let (steps, probe) = (vector::script(case, &namespace)?, session.probe());
-    let footprint = Footprint::of(&steps, &namespace);
-    if case.requirement.level == Level::Robust
-        || ((footprint.is_hazardous || case.disposable.is_some()) && !session.is_disposable())
-    {
+    let prepared =
+        prepare(case, session.is_disposable())?.filter(|_| case.requirement.level != Level::Robust);
+    let Some(Prepared { namespace, steps, written }) = prepared else {
         recording.left_out.push(case.name.clone());
         return Ok(());
-    }
-    let trial = session.trial(
-        &steps,
-        &probe,
-        &footprint.written,
-        Rules { play_on: true, ..session.rules(false) },
-    );
+    };
+    let probe = session.probe();
+    let trial =
+        session.trial(&steps, &probe, &written, Rules { play_on: true, ..session.rules(false) });
     let edits = match edits(&trial, &namespace) {
         Ok(edits) => edits,
         Err(cause) => {

@@ -7,6 +7,7 @@ use lockstep_php::{Document, Scalar};
 use lockstep_wire::{encode, frame};
 
 use super::explain::{actual, explain};
+use super::generated::search::Purpose;
 use super::link::Link;
 use super::play::{Outcome, Rules, play};
 use super::script::{Action, Event, Expectation, Step, encoded};
@@ -19,6 +20,8 @@ use crate::target::Target;
 const CASE_TIMEOUTS: u32 = 12;
 /// The timeout once a target has been seen to hang, or where it is known to.
 const SHORT_TIMEOUT: Duration = Duration::from_secs(1);
+/// Shrinking a hang takes many attempts, so each waits only this share of the timeout.
+const SHRINK_TIMEOUT_SHARE: u32 = 50;
 const DELETES_AT_ONCE: usize = 500;
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
 
@@ -162,6 +165,20 @@ impl<'t> Session<'t> {
         Rules { timeout, deadline: Instant::now() + full * CASE_TIMEOUTS, play_on: false }
     }
 
+    /// The rules for a generated history that starts now.
+    pub fn rules_for(&self, purpose: Purpose) -> Rules {
+        let rules = self.rules(purpose == Purpose::Confirm);
+        match purpose {
+            Purpose::Search(deadline) => {
+                Rules { deadline: deadline.unwrap_or(rules.deadline), ..rules }
+            }
+            Purpose::Shrink => {
+                Rules { timeout: self.options.timeout / SHRINK_TIMEOUT_SHARE, ..rules }
+            }
+            Purpose::Confirm => rules,
+        }
+    }
+
     /// Finds out whether the target speaks the protocol at all, from a `get` and a `delete` of a missing key.
     ///
     /// Its answers, right or wrong, become the closing probe: one wrong reply must not fail every case.
@@ -213,7 +230,7 @@ impl<'t> Session<'t> {
     ) -> Trial<'s> {
         self.target.take_log();
         let outcome = play(self.target.address(), steps, probe, rules);
-        let aftermath = self.remove(written, rules.timeout).err();
+        let aftermath = self.remove(written, rules.timeout.max(self.rules(true).timeout)).err();
         let log = if outcome.deviations.is_empty() && aftermath.is_none() {
             Vec::new()
         } else {

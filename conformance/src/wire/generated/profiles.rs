@@ -1,0 +1,378 @@
+//! The generated cases. Each aims at a kind of fault.
+
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use super::draft::{Draft, Mix, call, offset, only};
+use super::history::{Delivery, Guess, Move, Offence, Operation, Spelling};
+use super::keys;
+use super::sizes::{
+    Bisected, Bulk, MEASURES, Measure, Shape, around_boundaries, boundaries, bulk, large_string,
+};
+use super::values::{self, ValueSpec};
+use crate::requirements;
+use crate::suite::CaseInfo;
+
+/// With a long key and an envelope, a string of this size still makes a frame that a live target may get.
+const LIVE_STRING_BYTES: usize = 1 << 20;
+
+/// A kind of history.
+#[derive(Debug)]
+pub struct Profile {
+    name: &'static str,
+    requirement: &'static str,
+    /// How many histories a default run draws.
+    pub rounds: usize,
+    /// Draws one.
+    pub draw: fn(&mut Draft),
+}
+
+impl Profile {
+    /// Its entry in the catalogue.
+    pub fn info(&self) -> CaseInfo {
+        let requirement =
+            requirements::find(self.requirement).expect("the built-in requirements name it");
+        CaseInfo { name: format!("generated/{}", self.name), requirement, is_random: true }
+    }
+}
+
+/// Every kind.
+pub const PROFILES: &[Profile] = &[
+    Profile { name: "sequences", requirement: "history.commands", rounds: 260, draw: sequences },
+    Profile { name: "numbers", requirement: "history.commands", rounds: 100, draw: numbers },
+    Profile { name: "values", requirement: "value.round-trip", rounds: 60, draw: any_values },
+    Profile { name: "similar-keys", requirement: "key.bytes", rounds: 160, draw: similar_keys },
+    Profile { name: "transport", requirement: "frame.stream", rounds: 40, draw: transport },
+    Profile { name: "refusals", requirement: "refusal.contained", rounds: 20, draw: refusals },
+    Profile { name: "leniencies", requirement: "history.leniencies", rounds: 60, draw: leniencies },
+    Profile { name: "sizes", requirement: "value.size", rounds: 60, draw: sizes },
+    Profile {
+        name: "every-small-size",
+        requirement: "value.size",
+        rounds: 1,
+        draw: every_small_size,
+    },
+    Profile {
+        name: "every-boundary",
+        requirement: "value.size",
+        rounds: MEASURES.len(),
+        draw: every_boundary,
+    },
+    Profile {
+        name: "wide-and-deep",
+        requirement: "value.round-trip",
+        rounds: 12,
+        draw: wide_and_deep,
+    },
+    Profile { name: "many-keys", requirement: "store.keeps", rounds: 8, draw: many_keys },
+    Profile { name: "long-runs", requirement: "history.commands", rounds: 8, draw: long_runs },
+];
+
+fn canonical(text: BoxedStrategy<Vec<u8>>) -> BoxedStrategy<ValueSpec> {
+    text.prop_map(ValueSpec::Canonical).boxed()
+}
+
+fn large(bulk: BoxedStrategy<Bulk>) -> BoxedStrategy<ValueSpec> {
+    bulk.prop_map(ValueSpec::Bulk).boxed()
+}
+
+fn exact(measure: Measure, size: usize) -> ValueSpec {
+    ValueSpec::Bulk(Bulk { shape: Shape::Binary(measure), size, seed: (size % 251) as u8 })
+}
+
+fn simple_mix() -> Mix {
+    Mix::storing(vec![(6, canonical(values::few())), (1, large(large_string(300)))])
+}
+
+fn sequences(draft: &mut Draft) {
+    draft.keys = draft.draw(keys::plain(3));
+    let mut mix = simple_mix();
+    mix.others.push((1, only(Move::Reconnect)));
+    draft.extend(200, mix);
+}
+
+fn numbers(draft: &mut Draft) {
+    draft.keys = draft.draw(keys::plain(2));
+    let mix = Mix::storing(vec![(12, canonical(values::countable()))]);
+    draft.extend(
+        200,
+        Mix { steps: prop_oneof![mix.steps.clone(), values::number()].boxed(), ..mix },
+    );
+}
+
+fn any_values(draft: &mut Draft) {
+    draft.keys = draft.draw(keys::plain(2));
+    draft.extend(150, Mix::storing(vec![(12, canonical(values::any_canonical()))]));
+}
+
+fn similar_keys(draft: &mut Draft) {
+    draft.keys = draft.draw(keys::confusable(draft.disposable));
+    draft.extend(50, Mix::storing(vec![(1, canonical(values::few()))]));
+}
+
+fn transport(draft: &mut Draft) {
+    draft.keys = draft.draw(keys::plain(4));
+    let mut mix =
+        Mix::storing(vec![(3, canonical(values::few())), (3, large(large_string(131_072)))]);
+    mix.deliveries.extend([(2, offset().prop_map(Delivery::Cut).boxed()), (1, prop_oneof![3 => offset().prop_map(Delivery::Held), 1 => offset().prop_map(Delivery::Abandoned)].boxed())]);
+    let burst = (0..4usize, Bisected(2..40usize)).prop_map(|(key, count)| Move::Repeat {
+        key,
+        operation: Operation::Get,
+        count,
+    });
+    mix.others = vec![
+        (20, (0..4u8).prop_map(Move::Switch).boxed()),
+        (12, Bisected(1..4usize).prop_map(Move::Ping).boxed()),
+        (3, only(Move::Reconnect)),
+        (2, burst.boxed()),
+    ];
+    draft.extend(100, mix);
+}
+
+fn offences(offence: impl Strategy<Value = Offence> + 'static) -> BoxedStrategy<Move> {
+    (0..3usize, offence).prop_map(|(key, offence)| Move::Offend { key, offence }).boxed()
+}
+
+fn refusals(draft: &mut Draft) {
+    draft.keys = draft.draw(keys::plain(3));
+    let names = &[
+        "nope",
+        "SET",
+        "Get",
+        "se",
+        "sett",
+        "set ",
+        " set",
+        "del",
+        "incr",
+        "decrement",
+        "exists",
+        "flush",
+        "keys",
+        "cas\0",
+        "ping",
+        "",
+    ][..];
+    let offence = offences(prop_oneof![
+        select(names).prop_map(Offence::Command),
+        select(&["cmd", "key"][..]).prop_map(Offence::Lacks)
+    ]);
+    let mut mix = simple_mix();
+    mix.others.extend([(10, offence.clone()), (10, (0..3u8).prop_map(Move::Switch).boxed())]);
+    draft.push(offence);
+    draft.extend(80, mix);
+}
+
+fn leniencies(draft: &mut Draft) {
+    draft.keys = draft.draw(keys::coerced(draft.disposable));
+    let mut mix = Mix::storing(vec![
+        (8, values::any_lenient().prop_map(ValueSpec::Lenient).boxed()),
+        (2, canonical(values::any_canonical())),
+        (2, canonical(values::countable())),
+    ]);
+    mix.steps = values::loose_step();
+    mix.guesses.push((
+        2,
+        prop_oneof![Just(Guess::UpperCase), (0..32usize).prop_map(Guess::Truncated)].boxed(),
+    ));
+    let plain = select(
+        &[Spelling::ExtraFields, Spelling::Escaped, Spelling::Trailing, Spelling::Incomplete][..],
+    );
+    mix.spellings.extend([
+        (2, plain.boxed()),
+        (1, (1..4usize).prop_map(Spelling::Rotated).boxed()),
+        (1, (0..4usize).prop_map(Spelling::Duplicated).boxed()),
+    ]);
+    let malformed = &[
+        "i:1",
+        "b:2;",
+        "d:1e;",
+        "s:2:\"a\";",
+        "s:+1:\"a\";",
+        "a:1:{}",
+        "a:2:{i:0;i:1;}",
+        "a:1:{i:0;a:1:{i:0;x;}}",
+        "a:1:{d:1;i:1;}",
+        "r:9;",
+        "a:1:{i:0;R:9;}",
+        "O:1:\"-\":0:{}",
+    ][..];
+    let headers = &[4, 10_485_761, 1 << 24, 1 << 31, u32::MAX][..];
+    mix.others.push((
+        3,
+        offences(prop_oneof![
+            select(malformed).prop_map(Offence::Value),
+            offset().prop_map(Offence::CutShort),
+            select(headers).prop_map(Offence::Header)
+        ]),
+    ));
+    draft.extend(120, mix);
+}
+
+fn sizes(draft: &mut Draft) {
+    draft.keys = draft.draw(keys::plain(2));
+    let (most, count) = match draft.round % 20 {
+        19 if draft.disposable => (10_000_000, 24),
+        0 | 5 | 10 | 15 => (LIVE_STRING_BYTES, 30),
+        _ => (131_072, 50),
+    };
+    draft.extend(
+        count,
+        Mix::storing(vec![(10, large(large_string(most))), (1, canonical(values::few()))]),
+    );
+}
+
+/// Stores `value` in one of the three ways, in turn, and reads it back.
+fn store_and_read(draft: &mut Draft, turn: usize, value: BoxedStrategy<ValueSpec>) {
+    if turn % 3 == 1 {
+        draft.push(Just(call(0, Operation::Delete)));
+    }
+    let store: fn(ValueSpec) -> Operation =
+        [Operation::Set, Operation::Add, |value| Operation::Cas(Guess::Current, value)][turn % 3];
+    draft.push(value.prop_map(move |value| call(0, store(value))));
+    draft.push(Just(call(0, Operation::Get)));
+}
+
+fn sized(measure: Measure, size: usize) -> BoxedStrategy<ValueSpec> {
+    Bisected(Just(size)).prop_map(move |size| exact(measure, size)).boxed()
+}
+
+fn every_small_size(draft: &mut Draft) {
+    let shift = draft.draw(0..3usize);
+    // Up through the even sizes and down through the odd: a value that shrinks may leave a tail.
+    for size in (0..=1100).step_by(2).chain((1..1100).rev().step_by(2)) {
+        store_and_read(draft, size + shift, sized(Measure::String, size));
+    }
+}
+
+fn every_boundary(draft: &mut Draft) {
+    let measure = MEASURES[draft.round % MEASURES.len()];
+    for boundary in boundaries(LIVE_STRING_BYTES).into_iter().filter(|boundary| *boundary > 1000) {
+        for size in [boundary + 1, boundary, boundary - 1] {
+            // Digests of the largest would take most of the time.
+            let turn = draft.draw(0..if size > 300_000 { 2 } else { 3usize });
+            store_and_read(draft, turn, sized(measure, size));
+        }
+    }
+}
+
+fn wide_and_deep(draft: &mut Draft) {
+    // localzet Storage overflows its stack from about 1297 levels, and other builds may sooner.
+    let deepest = if draft.disposable { 1000 } else { 512 };
+    let wide = bulk(vec![Shape::List, Shape::Map, Shape::Objects], around_boundaries(4096));
+    let deep = bulk(vec![Shape::Nested], around_boundaries(deepest));
+    if draft.round % 12 < 3 {
+        let (shape, size) =
+            [(Shape::Nested, deepest + 1), (Shape::List, 65_537), (Shape::Map, 10_001)]
+                [draft.round % 12];
+        store_and_read(draft, 0, large(bulk(vec![shape], Bisected(Just(size)))));
+        draft.push(Just(call(0, Operation::Cas(Guess::Current, ValueSpec::Fresh))));
+    }
+    draft.extend(30, Mix::storing(vec![(6, large(wide)), (4, large(deep))]));
+}
+
+fn many_keys(draft: &mut Draft) {
+    let spread = |first: usize, count: usize, operation: Operation| {
+        Bisected(Just(count)).prop_map(move |count| Move::Spread {
+            first,
+            count,
+            operation: operation.clone(),
+        })
+    };
+    let (count, value, changes) = match (draft.round % 8, draft.disposable) {
+        (1, true) => (132_000, ValueSpec::Fresh, 0),
+        (1, false) => (66_000, ValueSpec::Fresh, 0),
+        (2, true) => (70, exact(Measure::String, 500_000), 0),
+        (2, false) => (70, exact(Measure::String, 66_000), 1),
+        _ => (draft.draw(1100..6000usize), ValueSpec::Fresh, 5),
+    };
+    let store = draft.draw(select(&[Operation::Set, Operation::Add][..]));
+    draft.push(spread(0, count, store(value)));
+    draft.push(spread(0, count, Operation::Get));
+    // Deleting from a full table and filling it again is where tombstones and rehashing go wrong.
+    let others = vec![
+        Operation::Delete,
+        Operation::Add(ValueSpec::Fresh),
+        Operation::Increment(b"i:1;".into()),
+        Operation::Cas(Guess::Current, ValueSpec::Fresh),
+        Operation::Set(ValueSpec::Fresh),
+    ];
+    for change in 0..changes {
+        let (first, operation) = draft.draw((0..count / 2, select(others.clone())));
+        let length = draft.draw(count / 4..count - first);
+        draft.push(spread(first, length, if change == 0 { Operation::Delete } else { operation }));
+        draft.push(spread(0, count, Operation::Get));
+    }
+}
+
+fn long_runs(draft: &mut Draft) {
+    let increment = Operation::Increment(b"i:1;".into());
+    let repeat = |operation: Operation, count: usize| {
+        Bisected(Just(count)).prop_map(move |count| Move::Repeat {
+            key: 0,
+            operation: operation.clone(),
+            count,
+        })
+    };
+    draft.push(Just(call(0, Operation::Set(ValueSpec::Fresh))));
+    // Past 16 bits, for counters of a connection's requests and of a key's versions.
+    if draft.round % 8 == 1 {
+        draft.push(repeat(increment.clone(), 66_000));
+    }
+    let operations = vec![
+        Operation::Get,
+        increment,
+        Operation::Set(ValueSpec::Fresh),
+        Operation::Cas(Guess::Current, ValueSpec::Fresh),
+        Operation::Cas(Guess::Missing, ValueSpec::Fresh),
+        Operation::Add(ValueSpec::Fresh),
+        Operation::Delete,
+    ];
+    for operation in draft.draw(Just(operations).prop_shuffle()) {
+        let count = draft.draw(prop_oneof![around_boundaries(4096), Just(1100)]);
+        draft.push(repeat(operation, count));
+        draft.push(Bisected(Just(count / 4)).prop_map(Move::Ping));
+        draft.push(Just(call(0, Operation::Get)));
+        draft.push(Just(call(0, Operation::Add(ValueSpec::Fresh))));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::namespace::Namespace;
+    use crate::wire::footprint::Footprint;
+    use crate::wire::generated::lower::lower;
+
+    fn draw(profile: &Profile, seed: u64, round: usize) -> Draft {
+        let mut draft = Draft::new(seed, profile.name, round, false);
+        (profile.draw)(&mut draft);
+        draft
+    }
+
+    #[test]
+    fn histories_for_a_live_target_are_harmless_and_list_what_they_write() {
+        for (profile, round) in PROFILES
+            .iter()
+            .flat_map(|profile| (0..profile.rounds.min(20)).map(move |round| (profile, round)))
+        {
+            let namespace = Namespace::fresh();
+            let lowered = lower(&draw(profile, 1, round).history(), &namespace);
+            let footprint = Footprint::of(&lowered.steps, &namespace);
+            assert!(!footprint.is_hazardous, "{} {round}", profile.name);
+            assert!(
+                footprint.written.is_subset(&lowered.written.into_iter().collect()),
+                "{} {round}",
+                profile.name
+            );
+        }
+    }
+
+    #[test]
+    fn the_seed_decides_the_history() {
+        let moves = |seed: u64, round: usize| draw(&PROFILES[0], seed, round).history().moves;
+        assert_eq!(moves(1, 0), moves(1, 0));
+        assert_ne!(moves(1, 0), moves(2, 0));
+        assert_ne!(moves(1, 0), moves(1, 1));
+    }
+}

@@ -1,0 +1,245 @@
+//! Running the generated cases for a while, and reporting what they find.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use super::draft::Draft;
+use super::history::History;
+use super::lower::{Lowered, lower};
+use super::profiles::{PROFILES, Profile};
+use super::save::vector_text;
+use super::shrink::{Retry, shrink};
+use crate::interrupt;
+use crate::namespace::Namespace;
+use crate::report::Failure;
+use crate::suite::{CaseInfo, Run, Verdict, shell_line, show_progress};
+use crate::wire::session::parse_time;
+
+/// The least time that a failure is shrunk for, as a share of `--shrink-time`, once that is used up.
+const SHRINK_RESERVE: u32 = 10;
+
+/// The options of the generated cases.
+#[derive(Debug, Clone, clap::Args)]
+pub struct SearchOptions {
+    /// Soak: keep generating histories for this long, such as 10m
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub duration: Option<Duration>,
+    /// Stop the usual histories after this long, so that a slow target does not make a slow run
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = parse_time, conflicts_with = "duration")]
+    pub time_limit: Duration,
+    /// How long to spend on making generated failures small
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = parse_time)]
+    pub shrink_time: Duration,
+    /// Where to save generated failures, as vectors
+    #[arg(long, value_name = "FOLDER", default_value = "lockstep-failures")]
+    pub save_to: Option<PathBuf>,
+}
+
+/// Saves nothing.
+impl Default for SearchOptions {
+    fn default() -> Self {
+        SearchOptions {
+            duration: None,
+            time_limit: Duration::from_secs(5),
+            shrink_time: Duration::from_secs(10),
+            save_to: None,
+        }
+    }
+}
+
+/// Why a history is being run.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// To find a failure, giving up at this time if there is one.
+    Search(Option<Instant>),
+    /// To see quickly whether it still fails.
+    Shrink,
+    /// To describe a failure that is expected.
+    Confirm,
+}
+
+/// What went wrong in one history.
+#[derive(Debug)]
+pub struct Finding {
+    /// Equal for failures of the same kind.
+    pub kind: String,
+    /// The move at which it showed, from 1.
+    pub culprit: usize,
+    /// The description, which may be left empty while shrinking.
+    pub failure: Failure,
+}
+
+/// What histories are run on: one target, or two that are compared.
+pub trait Judge {
+    /// Runs a history, and says how many operations it checked.
+    fn attempt(
+        &mut self,
+        lowered: &Lowered,
+        namespace: &Namespace,
+        purpose: Purpose,
+    ) -> (u64, Option<Finding>);
+    /// Whether hazardous histories may run.
+    fn is_disposable(&self) -> bool;
+    /// Why there is no point in going on, if there is none.
+    fn hopeless(&self) -> Option<String>;
+    /// The command that runs a saved vector.
+    fn replay_command(&self, file: String) -> Vec<String>;
+}
+
+/// The generated cases.
+pub fn catalogue() -> impl Iterator<Item = CaseInfo> {
+    PROFILES.iter().map(Profile::info)
+}
+
+struct Progress {
+    profile: &'static Profile,
+    info: CaseInfo,
+    round: usize,
+    operations: u64,
+    elapsed: Duration,
+}
+
+impl Progress {
+    fn share_done(&self) -> f64 {
+        self.round as f64 / self.profile.rounds as f64
+    }
+}
+
+/// Runs the selected generated cases, taking turns, and records each in `run`.
+pub fn search(run: &mut Run, judge: &mut impl Judge, options: &SearchOptions) {
+    let start = |profile: &'static Profile| Progress {
+        profile,
+        info: profile.info(),
+        round: 0,
+        operations: 0,
+        elapsed: Duration::ZERO,
+    };
+    let mut open: Vec<Progress> =
+        PROFILES.iter().map(start).filter(|case| run.wants(&case.info)).collect();
+    let mut deadline = Instant::now() + options.duration.unwrap_or(options.time_limit);
+    let (mut shrink_time, mut operations) = (options.shrink_time, 0);
+    while let Some(index) = (0..open.len())
+        .min_by(|left, right| open[*left].share_done().total_cmp(&open[*right].share_done()))
+    {
+        let (case, started) = (&mut open[index], Instant::now());
+        // Every case runs one whole history, however slow the target.
+        let limit = (case.round > 0).then_some(deadline);
+        if run.is_stopped() || (options.duration.is_none() && case.share_done() >= 1.0) {
+            break;
+        } else if limit.is_some_and(|limit| started > limit) {
+            if options.duration.is_none() {
+                run.note(format!("time allowed {:.0}% of the usual generated histories; --time-limit gives them longer", case.share_done() * 100.0));
+            }
+            break;
+        }
+        let mut draft = Draft::new(run.seed(), &case.info.name, case.round, judge.is_disposable());
+        (case.profile.draw)(&mut draft);
+        let (checked, finding) = attempt(judge, &draft.history(), Purpose::Search(limit));
+        case.round += 1;
+        case.operations += checked;
+        case.elapsed += started.elapsed();
+        operations += checked;
+        show_progress(&format!(
+            "{operations} generated operations, {} s left",
+            deadline.saturating_duration_since(started).as_secs()
+        ));
+        if let Some(finding) = finding {
+            let (case, found) = (open.remove(index), Instant::now());
+            let failure = if run.is_known_failure(&case.info) {
+                finding.failure
+            } else {
+                let allowance = (shrink_time / 2).max(options.shrink_time / SHRINK_RESERVE);
+                Reduction { judge, case: &case.info, seed: run.seed(), options }.report(
+                    draft,
+                    finding,
+                    found + allowance,
+                )
+            };
+            shrink_time = shrink_time.saturating_sub(found.elapsed());
+            deadline += found.elapsed();
+            run.record(
+                &case.info,
+                Verdict::Failed(Box::new(failure)),
+                case.operations,
+                case.elapsed + found.elapsed(),
+            );
+        }
+        judge.hopeless().into_iter().for_each(|reason| run.stop(reason));
+    }
+    // A soak may be ended by hand, and what it had checked by then stands.
+    for case in open.iter().filter(|case| case.round > 0) {
+        run.record(&case.info, Verdict::Passed, case.operations, case.elapsed);
+    }
+}
+
+/// Every attempt has fresh keys, so nothing that an earlier one left can affect it.
+fn attempt(judge: &mut impl Judge, history: &History, purpose: Purpose) -> (u64, Option<Finding>) {
+    let namespace = Namespace::fresh();
+    judge.attempt(&lower(history, &namespace), &namespace, purpose)
+}
+
+struct Reduction<'r, J> {
+    judge: &'r mut J,
+    case: &'r CaseInfo,
+    seed: u64,
+    options: &'r SearchOptions,
+}
+
+impl<J: Judge> Reduction<'_, J> {
+    fn report(&mut self, draft: Draft, original: Finding, deadline: Instant) -> Failure {
+        let (whole, round) = (draft.history(), draft.round);
+        let small = shrink(draft, original.culprit, |candidate| {
+            if Instant::now() > deadline
+                || interrupt::requested()
+                || self.judge.hopeless().is_some()
+            {
+                return Retry::Stop;
+            }
+            let finding = attempt(self.judge, candidate, Purpose::Shrink).1;
+            if finding.is_some_and(|finding| finding.kind == original.kind) {
+                Retry::Fails
+            } else {
+                Retry::Differs
+            }
+        });
+        // Shrinking waits less for a reply, so what it found is shown only if it fails in earnest.
+        let confirm = |_| {
+            self.judge
+                .hopeless()
+                .is_none()
+                .then(|| attempt(self.judge, &small, Purpose::Confirm).1)
+                .flatten()
+        };
+        let confirmed = (0..3).filter_map(confirm).find(|finding| finding.kind == original.kind);
+        let (history, mut failure, note) = match confirmed {
+            Some(finding) => (
+                &small,
+                finding.failure,
+                format!("to {} steps, from {}", small.moves.len(), whole.moves.len()),
+            ),
+            None => (
+                &whole,
+                original.failure,
+                "no: it did not fail again, so it may depend on timing or on earlier traffic"
+                    .to_owned(),
+            ),
+        };
+        failure.detail("shrunk", note);
+        if let Some(folder) = &self.options.save_to {
+            let path =
+                folder.join(format!("{}-{}.vec", self.case.name.replace('/', "-"), self.seed));
+            let (namespace, origin) =
+                (Namespace::fresh(), format!("generated from seed {}, history {round}", self.seed));
+            let text =
+                vector_text(self.case, &origin, &lower(history, &namespace).steps, &namespace);
+            match std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, text)) {
+                Ok(()) => {
+                    failure.rerun =
+                        Some(shell_line(&self.judge.replay_command(path.display().to_string())))
+                }
+                Err(error) => failure.detail("not saved", format!("{}: {error}", path.display())),
+            }
+        }
+        failure
+    }
+}

@@ -1,0 +1,154 @@
+//! Cutting a failing history down. The loop is ours rather than proptest's, because every attempt
+//! costs a trip to a server that may die, and a dead server "fails" every history.
+
+use proptest::strategy::ValueTree;
+
+use super::draft::Draft;
+use super::history::{Delivery, History, Move};
+use super::keys::plain_key;
+
+/// What became of a candidate.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Retry {
+    /// It fails in the same way as the original.
+    Fails,
+    /// It passes, or fails in another way.
+    Differs,
+    /// There is no time left, or no target.
+    Stop,
+}
+
+struct Stop;
+
+struct Shrinker<F> {
+    /// The smallest history that has been seen to fail.
+    best: History,
+    /// One for each move of `best`.
+    trees: Vec<Box<dyn ValueTree<Value = Move>>>,
+    retry: F,
+}
+
+/// The smallest history found that `retry` says fails. The failure showed at move `culprit`, from 1.
+pub fn shrink(draft: Draft, culprit: usize, retry: impl FnMut(&History) -> Retry) -> History {
+    let mut shrinker = Shrinker { best: draft.history(), trees: draft.moves, retry };
+    // After a stop, the best so far stands.
+    let _ = shrinker.run(culprit);
+    shrinker.best
+}
+
+impl<F: FnMut(&History) -> Retry> Shrinker<F> {
+    fn run(&mut self, culprit: usize) -> Result<(), Stop> {
+        self.try_without(culprit.min(self.trees.len())..self.trees.len())?;
+        self.remove_moves()?;
+        self.try_all(|step| {
+            if let Move::Call { delivery, .. } = step {
+                *delivery = Delivery::Awaited;
+            }
+        })?;
+        self.try_all(|step| {
+            if let Move::Call { key, .. } | Move::Repeat { key, .. } | Move::Offend { key, .. } =
+                step
+            {
+                *key = 0;
+            }
+        })?;
+        self.try_history(History {
+            keys: (0..self.best.keys.len()).map(plain_key).collect(),
+            moves: self.best.moves.clone(),
+        })?;
+        self.remove_moves()?;
+        (0..self.trees.len()).try_for_each(|index| self.simplify_move(index))?;
+        self.remove_moves()?;
+        self.remove_pairs()
+    }
+
+    fn try_history(&mut self, candidate: History) -> Result<bool, Stop> {
+        let verdict = (self.retry)(&candidate);
+        if verdict == Retry::Fails {
+            self.best = candidate;
+        }
+        if verdict == Retry::Stop { Err(Stop) } else { Ok(verdict == Retry::Fails) }
+    }
+
+    fn try_all(&mut self, change: fn(&mut Move)) -> Result<bool, Stop> {
+        let mut candidate = self.best.clone();
+        candidate.moves.iter_mut().for_each(change);
+        Ok(candidate.moves != self.best.moves && self.try_history(candidate)?)
+    }
+
+    fn try_without(
+        &mut self,
+        removed: impl DoubleEndedIterator<Item = usize> + Clone,
+    ) -> Result<bool, Stop> {
+        let mut candidate = self.best.clone();
+        removed.clone().rev().for_each(|index| drop(candidate.moves.remove(index)));
+        let fails = self.try_history(candidate)?;
+        if fails {
+            removed.rev().for_each(|index| drop(self.trees.remove(index)));
+        }
+        Ok(fails)
+    }
+
+    /// Removes blocks of moves, halving their length, until no single move can go.
+    fn remove_moves(&mut self) -> Result<(), Stop> {
+        let mut block = self.trees.len().div_ceil(2);
+        while block > 0 {
+            let (before, mut start) = (self.trees.len(), 0);
+            while start < self.trees.len() {
+                if !self.try_without(start..(start + block).min(self.trees.len()))? {
+                    start += block;
+                }
+            }
+            block =
+                if block == 1 { usize::from(self.trees.len() < before) } else { block.div_ceil(2) };
+        }
+        Ok(())
+    }
+
+    /// Some moves only go together, such as a delete and the add that undoes it.
+    fn remove_pairs(&mut self) -> Result<(), Stop> {
+        let pairs =
+            (0..self.trees.len()).flat_map(|second| (0..second).map(move |first| [first, second]));
+        for pair in pairs {
+            if self.try_without(pair.into_iter())? {
+                self.remove_moves()?;
+                return self.remove_pairs();
+            }
+        }
+        Ok(())
+    }
+
+    /// Walks the move's value tree. What was already simplified for all moves at once stays so.
+    fn simplify_move(&mut self, index: usize) -> Result<(), Stop> {
+        let drawn = self.trees[index].current();
+        let mut has_more = self.trees[index].simplify();
+        while has_more {
+            let mut candidate = self.best.clone();
+            candidate.moves[index] =
+                keeping_changes(&drawn, &self.best.moves[index], self.trees[index].current());
+            let fails =
+                candidate.moves[index] == self.best.moves[index] || self.try_history(candidate)?;
+            has_more =
+                if fails { self.trees[index].simplify() } else { self.trees[index].complicate() };
+        }
+        Ok(())
+    }
+}
+
+/// `next`, with the key and delivery of `best` wherever `next` still has them as they were `drawn`.
+fn keeping_changes(drawn: &Move, best: &Move, mut next: Move) -> Move {
+    if let (
+        Move::Call { key: drawn_key, delivery: drawn_delivery, .. },
+        Move::Call { key: best_key, delivery: best_delivery, .. },
+        Move::Call { key, delivery, .. },
+    ) = (drawn, best, &mut next)
+    {
+        if key == drawn_key || *best_key == 0 {
+            *key = *best_key;
+        }
+        if delivery == drawn_delivery || *best_delivery == Delivery::Awaited {
+            *delivery = *best_delivery;
+        }
+    }
+    next
+}

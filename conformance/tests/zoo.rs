@@ -1,0 +1,74 @@
+//! Tests the tester: a default `check` must catch every fault of the zoo, and pass a correct server.
+//! `ZOO_SEEDS=20` tries twenty seeds and allows one miss; `--nocapture` shows what caught each fault.
+
+use std::time::Duration;
+
+use libtest_mimic::{Arguments, Failed, Trial};
+use lockstep::report::{Report, Status};
+use lockstep::target::{Target, TargetSpec};
+use lockstep::wire::check::{CheckOptions, check};
+use lockstep_zoo::{CORRECT, FAULTS, Fault, Zoo};
+
+fn run(fault: &'static Fault, seed: u64) -> Report {
+    let zoo = Zoo::start(fault).unwrap();
+    let mut options = CheckOptions::default();
+    options.suite.seed = Some(seed);
+    options.suite.fail_fast = true;
+    options.session.disposable = std::env::var_os("ZOO_LIVE").is_none();
+    options.suite.filter.extend(std::env::var("ZOO_FILTER"));
+    // The usual histories and no more, however busy this machine is.
+    options.search.time_limit = Duration::from_secs(600);
+    check(&mut Target::start(&TargetSpec::Running(zoo.address().into())).unwrap(), &options)
+        .unwrap()
+}
+
+fn seeds() -> std::ops::RangeInclusive<u64> {
+    1..=std::env::var("ZOO_SEEDS").map_or(1, |count| count.parse().unwrap())
+}
+
+fn is_caught(fault: &'static Fault) -> Result<(), Failed> {
+    let mut missed = Vec::new();
+    for seed in seeds() {
+        let report = run(fault, seed);
+        match report.with_status(Status::Failed).next() {
+            None => missed.push(seed),
+            Some(case) => {
+                let shrunk = case
+                    .failure
+                    .iter()
+                    .flat_map(|failure| &failure.details)
+                    .find(|(label, _)| label == "shrunk");
+                println!(
+                    "{} seed {seed}: {} in {:.1} s; {}",
+                    fault.name,
+                    case.name,
+                    report.seconds,
+                    shrunk.map_or("", |(_, text)| text)
+                );
+            }
+        }
+    }
+    if missed.len() <= seeds().count() / 20 {
+        Ok(())
+    } else {
+        Err(format!("missed on seeds {missed:?}: {}", fault.description).into())
+    }
+}
+
+fn raises_no_false_alarm() -> Result<(), Failed> {
+    seeds()
+        .map(|seed| run(&CORRECT, seed))
+        .find(|report| report.exit_status() != 0)
+        .map_or(Ok(()), |report| Err(report.into()))
+}
+
+fn main() {
+    assert!(FAULTS.iter().count() >= 40);
+    let mut trials = vec![Trial::test("raises_no_false_alarm", raises_no_false_alarm)];
+    trials.extend(
+        FAULTS
+            .iter()
+            .map(|fault| Trial::test(format!("catches::{}", fault.name), move || is_caught(fault))),
+    );
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}
