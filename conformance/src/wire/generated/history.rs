@@ -27,6 +27,8 @@ pub enum Move {
     Ping(usize),
     /// Go on with another connection.
     Switch(u8),
+    /// Open so many more connections, use each once, and leave them open.
+    Crowd(usize),
     /// Close the connection and open a new one.
     Reconnect,
     /// Something that must be refused, and behind it a write that must not run.

@@ -24,6 +24,9 @@ const MAX_UNREAD_REPLIES: usize = 5000;
 /// way. So a refusal shares its write with no more than any server reads at once.
 const MAX_BYTES_BEFORE_REFUSAL: usize = 400;
 
+/// Connections are named by letters, and those of a crowd by numbers.
+const NAMED_CONNECTIONS: usize = 26;
+
 /// A history as concrete bytes.
 #[derive(Debug)]
 pub struct Lowered {
@@ -62,10 +65,10 @@ struct Lowering {
     number: usize,
     storage: Storage,
     memory: Memory,
-    connection: u8,
-    streams: BTreeMap<u8, ModelStream>,
+    connection: usize,
+    streams: BTreeMap<usize, ModelStream>,
     /// The rest of a frame that a connection has begun.
-    held: BTreeMap<u8, Vec<u8>>,
+    held: BTreeMap<usize, Vec<u8>>,
     /// What the current connection has yet to read. Only one has any, so the order of commands is certain.
     unread: Vec<Step>,
     unread_bytes: usize,
@@ -102,7 +105,15 @@ impl Lowering {
                 self.release();
                 (0..*count).for_each(|_| self.send(Action::Send(frame::PING.to_vec())));
             }
-            Move::Switch(connection) => self.switch(*connection),
+            Move::Switch(connection) => self.switch(usize::from(*connection)),
+            Move::Crowd(count) => {
+                let own = self.connection;
+                for index in 0..*count {
+                    self.switch(NAMED_CONNECTIONS + index);
+                    self.call(pick(&index), keys, &Operation::Get, Spelling::Stock, Delivery::Awaited);
+                }
+                self.switch(own);
+            }
             Move::Reconnect => self.disconnect(),
             Move::Offend { key, offence } => self.offend(pick(key), keys, offence),
         }
@@ -158,11 +169,12 @@ impl Lowering {
         self.streams.remove(&self.connection);
     }
 
-    fn switch(&mut self, connection: u8) {
+    fn switch(&mut self, connection: usize) {
         if connection != self.connection {
             self.read_replies();
             self.connection = connection;
-            self.push(Action::On(char::from(b'a' + connection).to_string()));
+            let letter = ('a'..='z').nth(connection).map(String::from);
+            self.push(Action::On(letter.unwrap_or_else(|| format!("c{}", connection - NAMED_CONNECTIONS))));
         }
     }
 

@@ -16,6 +16,10 @@ use crate::suite::CaseInfo;
 /// With a long key and an envelope, a string of this size still makes a frame that a live target may get.
 const LIVE_STRING_BYTES: usize = 1 << 20;
 
+/// Any history can trip over any fault, so a narrower requirement would often name the wrong one.
+const STOCK: &str = "history.commands";
+const LENIENT: &str = "history.leniencies";
+
 /// A kind of history.
 #[derive(Debug)]
 pub struct Profile {
@@ -38,34 +42,25 @@ impl Profile {
 
 /// Every kind.
 pub const PROFILES: &[Profile] = &[
-    Profile { name: "sequences", requirement: "history.commands", rounds: 260, draw: sequences },
-    Profile { name: "numbers", requirement: "history.commands", rounds: 100, draw: numbers },
-    Profile { name: "values", requirement: "value.round-trip", rounds: 60, draw: any_values },
-    Profile { name: "similar-keys", requirement: "key.bytes", rounds: 160, draw: similar_keys },
-    Profile { name: "transport", requirement: "frame.stream", rounds: 40, draw: transport },
-    Profile { name: "refusals", requirement: "refusal.contained", rounds: 20, draw: refusals },
-    Profile { name: "leniencies", requirement: "history.leniencies", rounds: 60, draw: leniencies },
-    Profile { name: "sizes", requirement: "value.size", rounds: 60, draw: sizes },
-    Profile {
-        name: "every-small-size",
-        requirement: "value.size",
-        rounds: 1,
-        draw: every_small_size,
-    },
+    Profile { name: "sequences", requirement: STOCK, rounds: 260, draw: sequences },
+    Profile { name: "numbers", requirement: STOCK, rounds: 100, draw: numbers },
+    Profile { name: "values", requirement: STOCK, rounds: 60, draw: any_values },
+    Profile { name: "similar-keys", requirement: STOCK, rounds: 160, draw: similar_keys },
+    Profile { name: "transport", requirement: STOCK, rounds: 40, draw: transport },
+    Profile { name: "refusals", requirement: STOCK, rounds: 20, draw: refusals },
+    Profile { name: "leniencies", requirement: LENIENT, rounds: 60, draw: leniencies },
+    Profile { name: "sizes", requirement: STOCK, rounds: 60, draw: sizes },
+    Profile { name: "every-small-size", requirement: STOCK, rounds: 1, draw: every_small_size },
     Profile {
         name: "every-boundary",
-        requirement: "value.size",
+        requirement: STOCK,
         rounds: MEASURES.len(),
         draw: every_boundary,
     },
-    Profile {
-        name: "wide-and-deep",
-        requirement: "value.round-trip",
-        rounds: 12,
-        draw: wide_and_deep,
-    },
-    Profile { name: "many-keys", requirement: "store.keeps", rounds: 8, draw: many_keys },
-    Profile { name: "long-runs", requirement: "history.commands", rounds: 8, draw: long_runs },
+    Profile { name: "wide-and-deep", requirement: STOCK, rounds: 12, draw: wide_and_deep },
+    Profile { name: "many-keys", requirement: STOCK, rounds: 8, draw: many_keys },
+    Profile { name: "crowds", requirement: STOCK, rounds: 4, draw: crowds },
+Profile { name: "long-runs", requirement: STOCK, rounds: 8, draw: long_runs },
 ];
 
 fn canonical(text: BoxedStrategy<Vec<u8>>) -> BoxedStrategy<ValueSpec> {
@@ -211,7 +206,7 @@ fn leniencies(draft: &mut Draft) {
 
 fn sizes(draft: &mut Draft) {
     draft.keys = draft.draw(keys::plain(2));
-    let (most, count) = match draft.round % 20 {
+let (most, count) = match draft.round % 20 {
         19 if draft.disposable => (10_000_000, 24),
         0 | 5 | 10 | 15 => (LIVE_STRING_BYTES, 30),
         _ => (131_072, 50),
@@ -303,6 +298,17 @@ fn many_keys(draft: &mut Draft) {
         draft.push(spread(first, length, if change == 0 { Operation::Delete } else { operation }));
         draft.push(spread(0, count, Operation::Get));
     }
+    // Ordinary commands must still work in a full store.
+    draft.extend(300, simple_mix());
+}
+
+fn crowds(draft: &mut Draft) {
+    draft.keys = draft.draw(keys::plain(3));
+    // localzet Storage dies at its 1018th connection, and a live one has others.
+    draft.push(Bisected(Just(if draft.disposable { 260 } else { 70 })).prop_map(Move::Crowd));
+    let mut mix = simple_mix();
+    mix.others.push((20, (0..40u8).prop_map(Move::Switch).boxed()));
+    draft.extend(300, mix);
 }
 
 fn long_runs(draft: &mut Draft) {
@@ -335,6 +341,8 @@ fn long_runs(draft: &mut Draft) {
         draft.push(Just(call(0, Operation::Get)));
         draft.push(Just(call(0, Operation::Add(ValueSpec::Fresh))));
     }
+    // And on a worn key, over an old connection.
+    draft.extend(100, simple_mix());
 }
 
 #[cfg(test)]

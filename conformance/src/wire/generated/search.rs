@@ -225,6 +225,7 @@ impl<J: Judge> Reduction<'_, J> {
             ),
         };
         failure.detail("shrunk", note);
+        failure.cause.get_or_insert(original.kind);
         if let Some(folder) = &self.options.save_to {
             let path =
                 folder.join(format!("{}-{}.vec", self.case.name.replace('/', "-"), self.seed));

@@ -1,0 +1,67 @@
+use crate::{Folder, stable, vector, zoo};
+
+#[test]
+fn a_failure_shows_the_requirement_the_exchange_the_difference_and_a_command_that_reruns_it() {
+    let (_server, address) = zoo("increment-stops-at-zero");
+    let folder = Folder::new();
+    let report =
+        folder.expect(&["check", &address, "--filter", "increment.adds,key.coerced"], 1, "");
+    insta::assert_snapshot!(stable(&report, &address));
+    let rerun = report.lines().find_map(|line| line.strip_prefix("  rerun     lockstep ")).unwrap();
+    folder.expect(&rerun.split(' ').collect::<Vec<_>>(), 1, "core    1 failed\n");
+}
+
+#[test]
+fn long_values_are_shown_where_they_differ() {
+    let (_server, address) = zoo("long-binary-mangled");
+    let folder = Folder::new();
+    let value = "<str <fill 5000 0><x ff><fill 5000 7>>";
+    folder.write(
+        "v",
+        &vector(&format!("set <key k> {value}\nreply b:1;\nget <key k>\nreply {value}")),
+    );
+    insta::assert_snapshot!(stable(&folder.expect(&["replay", "v", &address], 1, ""), &address));
+}
+
+#[test]
+fn a_targets_bytes_stay_text_in_every_form() {
+    let folder = Folder::new();
+    folder.write("v", &vector("set <key k> <str <x 1b>[2J<x 00ff3c>/a&]]<x 3ee280ae>>\nreply b:1;\nget <key k>\nreply N;"));
+    let terminal = folder.expect(&["replay", "v", "--junit", "x", "--json", "j"], 1, "");
+    let actual = r#"s:16:"<x 1b>[2J<x 00ff3c>/a&]]<x 3ee280ae>";"#;
+    assert!(terminal.contains(actual), "{terminal}");
+    let json: serde_json::Value = serde_json::from_str(&folder.read("j")).unwrap();
+    assert_eq!((&json["version"], &json["exit_status"]), (&1.into(), &1.into()));
+    assert_eq!(json["cases"][0]["failure"]["details"][1], serde_json::json!(["actual", actual]));
+    let xml = folder.read("x");
+    assert!(
+        xml.contains(r#"failures="1""#) && xml.contains("&lt;x 1b&gt;[2J&lt;x 00ff3c&gt;/a&amp;]]"),
+        "{xml}"
+    );
+}
+
+#[test]
+fn listing_and_filters() {
+    let folder = Folder::new();
+    insta::assert_snapshot!(folder.expect(
+        &["check", "--list", "--filter", "ping/*", "--level", "core"],
+        0,
+        ""
+    ));
+    folder.expect(&["check", "--filter", "basic,nope"], 2, r#"--filter "nope" matches no case"#);
+    folder.expect(&["check", "--filter", "basic", "--level", "robust"], 2, "no case is left");
+    folder.expect(
+        &["check", "--filter", "ping", "--skip", "ping/lookalike-*,frame.oversized"],
+        0,
+        "\n\ncore    3 passed\n\n",
+    );
+    folder.expect(&["check", "8008"], 2, "not a target");
+}
+
+#[test]
+fn fail_fast_stops_at_the_first_failure() {
+    let (_server, address) = zoo("increment-stops-at-zero");
+    let report =
+        Folder::new().expect(&["check", &address, "--fail-fast"], 1, "not run: --fail-fast");
+    assert_eq!(report.matches(" 1 failed").count(), 1, "{report}");
+}

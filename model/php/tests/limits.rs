@@ -1,0 +1,152 @@
+//! What needs no PHP to judge: errors, bounds on stack and memory, and `C:` bodies.
+
+use lockstep_php::{Document, Kind, MAX_DEPTH, ParseError, Problem, Scanner, UncertainReference};
+
+fn field(value: &str) -> Result<String, UncertainReference> {
+    let request = format!("a:2:{{i:0;N;s:5:\"value\";{value}}}");
+    let bytes =
+        Document::parse(request.as_bytes()).unwrap().root().field("value").unwrap().serialize()?;
+    Ok(String::from_utf8(bytes).unwrap())
+}
+
+fn custom(body: &str) -> String {
+    format!("C:1:\"A\":{}:{{{body}}}", body.len())
+}
+
+const OBJECT: &str = "O:1:\"B\":0:{}";
+
+#[test]
+fn errors_say_what_and_where() {
+    for (text, offset, problem) in [
+        ("a:1:{i:0;x;}", 9, Problem::Syntax),
+        ("a:0:{i:0;N;}", 5, Problem::Syntax),
+        ("a:1:{N;N;}", 5, Problem::KeyType),
+        ("O:1:\"-\":0:{}", 0, Problem::ClassName),
+        ("E:3:\"-:A\";", 0, Problem::ClassName),
+        ("E:1:\"A\";", 0, Problem::ClassName),
+        ("a:1:{i:0;r:1;}", 9, Problem::Reference),
+        ("a:2:{i:0;C:1:\"A\":4:{abcd}i:1;R:5;}", 29, Problem::Reference),
+    ] {
+        assert_eq!(
+            Document::parse(text.as_bytes()).unwrap_err(),
+            ParseError { offset, problem },
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn a_claimed_length_allocates_nothing() {
+    for claim in ["a:#:{", "s:#:\"", "S:#:\"", "O:#:\"", "O:1:\"A\":#:{", "C:1:\"A\":#:{", "E:#:\""]
+    {
+        for length in [1u64 << 40, i64::MAX as u64, u64::MAX] {
+            let text = claim.replace('#', &length.to_string());
+            assert!(Document::parse(text.as_bytes()).is_err());
+            assert_eq!(Scanner::default().canonical_length(text.as_bytes()), None);
+        }
+    }
+}
+
+#[test]
+fn depth_needs_no_stack() {
+    let nest = |depth: usize| format!("{}N;{}", "a:1:{i:0;".repeat(depth), "}".repeat(depth));
+    let on_a_small_stack = std::thread::Builder::new().stack_size(128 << 10).spawn(move || {
+        let deepest = nest(MAX_DEPTH);
+        assert_eq!(
+            Document::parse(deepest.as_bytes()).unwrap().root().serialize().unwrap(),
+            deepest.as_bytes()
+        );
+        assert_eq!(
+            Document::parse(nest(MAX_DEPTH + 1).as_bytes()).unwrap_err().problem,
+            Problem::Depth
+        );
+        assert_eq!(Scanner::default().canonical_length(nest(1_000_000).as_bytes()), None);
+
+        // Flat as sent, but each object holds the one before, so the last is printed 100,000 deep.
+        let links: String = (1..100_000)
+            .map(|index| format!("i:{index};O:1:\"A\":1:{{i:0;r:{};}}", (2 * index - 1).max(2)))
+            .collect();
+        let chain = format!("a:100000:{{i:0;{OBJECT}{links}}}");
+        let printed = Document::parse(chain.as_bytes())
+            .unwrap()
+            .root()
+            .field("99999")
+            .unwrap()
+            .serialize()
+            .unwrap();
+        assert!(printed.ends_with(&[b'}'; 100_000]));
+    });
+    on_a_small_stack.unwrap().join().unwrap();
+}
+
+#[test]
+fn references_are_never_expanded() {
+    let doubling: String = (1..200)
+        .map(|index| format!("i:{index};a:2:{{i:0;R:{0};i:1;R:{0};}}", index + 1))
+        .collect();
+    let text = format!("a:200:{{i:0;a:0:{{}}{doubling}}}");
+    assert_eq!(
+        Document::parse(text.as_bytes()).unwrap().root().serialize().unwrap(),
+        text.as_bytes()
+    );
+}
+
+#[test]
+fn many_keys_out_of_order_are_merged() {
+    let entries =
+        |value: &str| (0..100_000).rev().map(|key| format!("i:{key};{value}")).collect::<String>();
+    let twice = format!("a:200000:{{{}{}}}", entries("N;"), entries("b:1;"));
+    assert!(field(&twice).unwrap() == format!("a:100000:{{{}}}", entries("b:1;")));
+    assert_eq!(Scanner::default().canonical_length(twice.as_bytes()), None);
+}
+
+#[test]
+fn values_are_written_for_any_slot_and_an_error_leaves_the_output_alone() {
+    let mut out = b"before".to_vec();
+    let document = |text: &'static str| Document::parse(text.as_bytes()).unwrap();
+    document("a:2:{i:0;N;i:1;R:2;}").root().write(5, &mut out).unwrap();
+    document("a:1:{i:0;C:1:\"A\":5:{?r:1;}}").root().write(5, &mut out).unwrap_err();
+    assert_eq!(out, b"beforea:2:{i:0;N;i:1;R:6;}");
+    let object = document("O:1:\"A\":2:{i:0;E:3:\"A:B\";s:1:\"1\";a:0:{}}");
+    assert_eq!(
+        [object.root(), object.root().field("0").unwrap(), object.root().field("1").unwrap()]
+            .map(|value| value.kind()),
+        [Kind::Object(b"A"), Kind::Opaque, Kind::Array]
+    );
+}
+
+#[test]
+fn references_around_and_inside_bodies_move_together() {
+    let shapes: [fn(u64) -> String; 4] = [
+        |first| format!("a:3:{{i:0;{}i:1;{OBJECT}i:2;r:{};}}", custom("i:1;"), first + 3),
+        |first| format!("a:2:{{i:0;{}i:1;R:{};}}", custom("color:5;"), first + 1),
+        // The body's length changes with the reference's.
+        |first| custom(&format!("a:8:{{{}i:6;{OBJECT}i:7;r:{};}}", "i:0;N;".repeat(6), first + 8)),
+        |first| (0..16).fold(format!("r:{first};"), |body, _| custom(&body)),
+    ];
+    for shape in shapes {
+        assert_eq!(field(&shape(3)), Ok(shape(1)));
+    }
+}
+
+#[test]
+fn what_cannot_be_renumbered_with_certainty_is_refused() {
+    for value in [
+        custom("x:i:0;r:3;"),
+        custom("r:3;more"),
+        custom("s:4:\"r:3;\";"),
+        custom("a:1:{i:0;r:2;}"),
+        custom(&format!("a:3:{{i:0;N;i:1;{OBJECT}i:2;r:3;}}")),
+        (0..17).fold("r:3;".to_owned(), |body, _| custom(&body)),
+        format!("a:3:{{i:0;N;i:0;{}i:1;R:6;}}", custom("i:1;")),
+        // The duplicate key moves the object behind the body.
+        format!("a:4:{{i:0;N;i:1;{OBJECT}i:2;r:5;i:0;{}}}", custom("i:1;")),
+    ] {
+        assert_eq!(field(&value), Err(UncertainReference), "{value}");
+    }
+    let after_a_body = format!("a:2:{{i:0;{}i:1;a:2:{{i:0;N;i:1;R:5;}}}}", custom("i:1;"));
+    assert_eq!(
+        Document::parse(after_a_body.as_bytes()).unwrap().root().field("1").unwrap().serialize(),
+        Err(UncertainReference)
+    );
+}
