@@ -17,7 +17,8 @@ pub struct Document<'a> {
     pub(crate) cells: Vec<Cell<'a>>,
     /// One for each array and object. Cells joined by `r:` share a container.
     pub(crate) containers: Vec<Container<'a>>,
-    pub(crate) has_duplicate_keys: bool,
+    /// A key or an enum case is spelled twice, which `serialize` never does.
+    pub(crate) has_duplicates: bool,
     /// Some entry or enum names a value that stands elsewhere.
     pub(crate) has_sharing: bool,
     /// The slot of the first `C:` object, beyond which the numbering is unknown.
@@ -81,7 +82,7 @@ impl<'a> Document<'a> {
             input,
             cells: Vec::with_capacity(8),
             containers: Vec::new(),
-            has_duplicate_keys: false,
+            has_duplicates: false,
             has_sharing: false,
             first_custom_slot: u64::MAX,
             length: 0,
@@ -205,7 +206,7 @@ impl<'a> Parser<'a> {
             let container = &mut self.document.containers[open.container];
             let known = container.entries.len();
             let index = open.enter(container, self.lexer.key()?);
-            self.document.has_duplicate_keys |= index < known;
+            self.document.has_duplicates |= index < known;
             let place = Place::Entry { container: open.container, index };
             self.value(place)?;
         }
@@ -283,6 +284,7 @@ impl<'a> Parser<'a> {
                 let first = *self.enums.entry(name).or_insert(container);
                 if first != container {
                     self.document.has_sharing = true;
+                    self.document.has_duplicates = true;
                     return Ok(first);
                 }
             }

@@ -27,7 +27,7 @@ pub(crate) fn write_shifted(
     out: &mut Vec<u8>,
 ) -> Result<(), UncertainReference> {
     let cell = &document.cells[cell];
-    if document.has_duplicate_keys || cell.slot > document.first_custom_slot {
+    if document.has_duplicates || cell.slot > document.first_custom_slot {
         return Err(UncertainReference);
     }
     Shift { from: cell.slot, to: first_slot, bodies: 0 }
@@ -62,7 +62,8 @@ impl Shift {
                 }
                 // A string in a body may be the result of another `serialize`, in the same numbering.
                 _ if self.bodies > 0 && may_hold_reference(text) => return None,
-                _ => out.extend_from_slice(text),
+                _ if self.bodies > 0 => out.extend_from_slice(text),
+                _ => token.write(out),
             }
             if let Some(count) = token.entry_count() {
                 remaining.push(count.checked_mul(2)?);

@@ -99,8 +99,12 @@ impl Printer<'_, '_> {
         let inside_shared = self.open.last().is_some_and(|parent| parent.shared);
         let tracked = match *content {
             Content::Container(object) if !self.document.containers[object].is_array() => {
-                Some(&mut self.containers[object])
-                    .filter(|usage| is_reference || inside_shared || usage.holders > 1)
+                // PHP does not remember an object with one holder. An enum's class is a second, and
+                // so is the table of what has been written.
+                let is_enum = matches!(self.document.containers[object].token, Token::Enum(_));
+                let usage = &mut self.containers[object];
+                let is_shared = usage.holders > 1 || is_enum || usage.slot.is_some();
+                (is_shared || is_reference || inside_shared).then_some(usage)
             }
             _ => is_reference.then(|| &mut self.cells[cell]),
         };

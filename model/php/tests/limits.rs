@@ -124,6 +124,7 @@ fn references_around_and_inside_bodies_move_together() {
         |first| custom(&format!("a:8:{{{}i:6;{OBJECT}i:7;r:{};}}", "i:0;N;".repeat(6), first + 8)),
         |first| (0..16).fold(format!("r:{first};"), |body, _| custom(&body)),
     ];
+    assert_eq!(field(&shapes[0](3).replace("i:2;", "i:+02;")), Ok(shapes[0](1)));
     for shape in shapes {
         assert_eq!(field(&shape(3)), Ok(shape(1)));
     }
@@ -139,6 +140,7 @@ fn what_cannot_be_renumbered_with_certainty_is_refused() {
         custom(&format!("a:3:{{i:0;N;i:1;{OBJECT}i:2;r:3;}}")),
         (0..17).fold("r:3;".to_owned(), |body, _| custom(&body)),
         format!("a:3:{{i:0;N;i:0;{}i:1;R:6;}}", custom("i:1;")),
+        format!("a:3:{{i:0;{}i:1;E:3:\"A:B\";i:2;E:3:\"A:B\";}}", custom("i:1;")),
         // The duplicate key moves the object behind the body.
         format!("a:4:{{i:0;N;i:1;{OBJECT}i:2;r:5;i:0;{}}}", custom("i:1;")),
     ] {

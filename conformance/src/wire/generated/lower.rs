@@ -110,7 +110,13 @@ impl Lowering {
                 let own = self.connection;
                 for index in 0..*count {
                     self.switch(NAMED_CONNECTIONS + index);
-                    self.call(pick(&index), keys, &Operation::Get, Spelling::Stock, Delivery::Awaited);
+                    self.call(
+                        pick(&index),
+                        keys,
+                        &Operation::Get,
+                        Spelling::Stock,
+                        Delivery::Awaited,
+                    );
                 }
                 self.switch(own);
             }
@@ -174,7 +180,9 @@ impl Lowering {
             self.read_replies();
             self.connection = connection;
             let letter = ('a'..='z').nth(connection).map(String::from);
-            self.push(Action::On(letter.unwrap_or_else(|| format!("c{}", connection - NAMED_CONNECTIONS))));
+            self.push(Action::On(
+                letter.unwrap_or_else(|| format!("c{}", connection - NAMED_CONNECTIONS)),
+            ));
         }
     }
 

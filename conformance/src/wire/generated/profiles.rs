@@ -60,7 +60,7 @@ pub const PROFILES: &[Profile] = &[
     Profile { name: "wide-and-deep", requirement: STOCK, rounds: 12, draw: wide_and_deep },
     Profile { name: "many-keys", requirement: STOCK, rounds: 8, draw: many_keys },
     Profile { name: "crowds", requirement: STOCK, rounds: 4, draw: crowds },
-Profile { name: "long-runs", requirement: STOCK, rounds: 8, draw: long_runs },
+    Profile { name: "long-runs", requirement: STOCK, rounds: 8, draw: long_runs },
 ];
 
 fn canonical(text: BoxedStrategy<Vec<u8>>) -> BoxedStrategy<ValueSpec> {
@@ -206,7 +206,7 @@ fn leniencies(draft: &mut Draft) {
 
 fn sizes(draft: &mut Draft) {
     draft.keys = draft.draw(keys::plain(2));
-let (most, count) = match draft.round % 20 {
+    let (most, count) = match draft.round % 20 {
         19 if draft.disposable => (10_000_000, 24),
         0 | 5 | 10 | 15 => (LIVE_STRING_BYTES, 30),
         _ => (131_072, 50),

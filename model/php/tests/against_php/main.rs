@@ -92,7 +92,7 @@ fn damaged_text() {
     let mut inputs = samples(texts::damaged(texts::envelope(plain(), texts::value())));
     // Damage to these makes a class that PHP has not loaded, or a key that it would turn into a string.
     inputs.retain(|input| {
-        !["Sui", "Hea", "Mag", "gic", "Ver", "tim", "O:8"]
+        !["Sui", "Hea", "Mag", "gic", "Ver", "tim", "O:8", "O:5"]
             .iter()
             .any(|name| String::from_utf8_lossy(input).contains(name))
     });

@@ -96,14 +96,16 @@ fn key() -> BoxedStrategy<String> {
 
 /// Every type and spelling, without references.
 pub fn value() -> BoxedStrategy<String> {
-    let known = select(
-        &[
-            "E:11:\"Suit:Hearts\";",
-            "C:8:\"Verbatim\":3:{a}c}",
-            "O:5:\"Magic\":2:{i:7;N;s:1:\"a\";i:+1;}",
-        ][..],
-    );
-    nested(prop_oneof![8 => scalar(), 1 => known.prop_map(str::to_owned)].boxed(), key(), 4)
+    let with = |known: &'static str| {
+        nested(prop_oneof![8 => scalar(), 1 => Just(known.to_owned())].boxed(), key(), 4)
+    };
+    // One class to a value: a repeated enum behind a `C:` body has a slot that only PHP can know.
+    prop_oneof![
+        with("E:11:\"Suit:Hearts\";"),
+        with("C:8:\"Verbatim\":3:{a}c}"),
+        with("O:5:\"Magic\":2:{i:7;N;s:1:\"a\";i:+1;}")
+    ]
+    .boxed()
 }
 
 /// Mostly canonical records, with keys that now and then repeat or need coercion.
