@@ -80,18 +80,21 @@ impl Recording {
             stuck.input.command.name()
         ));
         let zero = self.history[shown[0]].called;
-        let lines = shown
-            .iter()
-            .enumerate()
-            .map(|(at, &index)| self.line(at + 1, &self.history[index], zero));
-        failure.exchange = lines.take(SHOWN_COMMANDS).collect();
+        // A conflict too long to read is shown around the command that is stuck.
+        let stuck_at = shown.iter().take_while(|&&index| index != conflict.stuck).count();
+        let end = shown.len().min(SHOWN_COMMANDS.max(stuck_at + SHOWN_COMMANDS / 4));
+        let window = end.saturating_sub(SHOWN_COMMANDS)..end;
+        failure.exchange =
+            window.map(|at| self.line(at + 1, &self.history[shown[at]], zero)).collect();
         if shown.len() > SHOWN_COMMANDS {
-            failure.exchange.push(format!("({} more)", shown.len() - SHOWN_COMMANDS));
+            failure.exchange.push(format!("({} more take part)", shown.len() - SHOWN_COMMANDS));
         }
         failure.detail("key", self.text(&key_bytes(&self.namespace, stuck.input.key)));
         if !conflict.order.is_empty() {
+            let skipped = conflict.order.len().saturating_sub(SHOWN_COMMANDS);
+            let latest = conflict.order[skipped..].iter().map(|&index| number(index));
             let order: Vec<String> =
-                conflict.order.iter().take(SHOWN_COMMANDS).map(|&index| number(index)).collect();
+                (skipped > 0).then(|| "…".to_owned()).into_iter().chain(latest).collect();
             let (order, stuck) = (order.join(", "), number(conflict.stuck));
             failure.detail(
                 "order",
