@@ -1,5 +1,7 @@
 //! Tests the tester: a default `check` must catch every fault of the zoo, and pass a correct server.
-//! `ZOO_SEEDS=20` tries twenty seeds and allows one miss; `--nocapture` shows what caught each fault.
+//!
+//! `ZOO_SEEDS=20` tries twenty seeds and allows one miss. `ZOO_FILTER` chooses cases, `ZOO_LIVE` leaves
+//! out those that need a disposable target, and `--nocapture` shows what caught each fault.
 
 use std::time::Duration;
 
@@ -7,7 +9,7 @@ use libtest_mimic::{Arguments, Failed, Trial};
 use lockstep::report::{Report, Status};
 use lockstep::target::{Target, TargetSpec};
 use lockstep::wire::check::{CheckOptions, check};
-use lockstep_zoo::{CORRECT, FAULTS, Fault, Zoo};
+use lockstep_zoo::{CORRECT, FAULTS, Fault, Kind, Zoo};
 
 fn run(fault: &'static Fault, seed: u64) -> Report {
     let zoo = Zoo::start(fault).unwrap();
@@ -18,12 +20,17 @@ fn run(fault: &'static Fault, seed: u64) -> Report {
     options.suite.filter.extend(std::env::var("ZOO_FILTER"));
     // The usual histories and no more, however busy this machine is.
     options.search.time_limit = Duration::from_secs(600);
+    options.search.shrink_time = Duration::from_secs(if is_survey() { 2 } else { 600 });
     check(&mut Target::start(&TargetSpec::Running(zoo.address().into())).unwrap(), &options)
         .unwrap()
 }
 
 fn seeds() -> std::ops::RangeInclusive<u64> {
     1..=std::env::var("ZOO_SEEDS").map_or(1, |count| count.parse().unwrap())
+}
+
+fn is_survey() -> bool {
+    seeds().count() > 1
 }
 
 fn is_caught(fault: &'static Fault) -> Result<(), Failed> {
@@ -45,6 +52,18 @@ fn is_caught(fault: &'static Fault) -> Result<(), Failed> {
                     report.seconds,
                     shrunk.map_or("", |(_, text)| text)
                 );
+                if let Some((_, text)) =
+                    shrunk.filter(|_| fault.kind == Kind::Sequential && !is_survey())
+                {
+                    assert!(
+                        text.split(' ')
+                            .nth(1)
+                            .unwrap()
+                            .parse::<u32>()
+                            .is_ok_and(|steps| steps <= 6),
+                        "shrunk {text}"
+                    );
+                }
             }
         }
     }

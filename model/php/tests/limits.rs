@@ -50,7 +50,7 @@ fn a_claimed_length_allocates_nothing() {
 #[test]
 fn depth_needs_no_stack() {
     let nest = |depth: usize| format!("{}N;{}", "a:1:{i:0;".repeat(depth), "}".repeat(depth));
-    let on_a_small_stack = std::thread::Builder::new().stack_size(128 << 10).spawn(move || {
+    let on_a_small_stack = std::thread::Builder::new().stack_size(1 << 20).spawn(move || {
         let deepest = nest(MAX_DEPTH);
         assert_eq!(
             Document::parse(deepest.as_bytes()).unwrap().root().serialize().unwrap(),

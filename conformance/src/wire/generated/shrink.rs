@@ -4,7 +4,7 @@
 use proptest::strategy::ValueTree;
 
 use super::draft::Draft;
-use super::history::{Delivery, History, Move};
+use super::history::{Delivery, History, Move, Spelling};
 use super::keys::plain_key;
 
 /// What became of a candidate.
@@ -52,6 +52,11 @@ impl<F: FnMut(&History) -> Retry> Shrinker<F> {
                 *key = 0;
             }
         })?;
+        self.try_all(|step| {
+            if let Move::Call { spelling, .. } = step {
+                *spelling = Spelling::Stock;
+            }
+        })?;
         self.try_history(History {
             keys: (0..self.best.keys.len()).map(plain_key).collect(),
             moves: self.best.moves.clone(),
@@ -59,7 +64,13 @@ impl<F: FnMut(&History) -> Retry> Shrinker<F> {
         self.remove_moves()?;
         (0..self.trees.len()).try_for_each(|index| self.simplify_move(index))?;
         self.remove_moves()?;
-        self.remove_pairs()
+        self.remove_pairs()?;
+        // This comes last, because it leaves moves that have no tree.
+        self.try_history(History {
+            keys: self.best.keys.clone(),
+            moves: merge_repeats(&self.best.moves),
+        })
+        .map(drop)
     }
 
     fn try_history(&mut self, candidate: History) -> Result<bool, Stop> {
@@ -118,14 +129,13 @@ impl<F: FnMut(&History) -> Retry> Shrinker<F> {
         Ok(())
     }
 
-    /// Walks the move's value tree. What was already simplified for all moves at once stays so.
+    /// Walks the move's value tree.
     fn simplify_move(&mut self, index: usize) -> Result<(), Stop> {
-        let drawn = self.trees[index].current();
         let mut has_more = self.trees[index].simplify();
         while has_more {
             let mut candidate = self.best.clone();
             candidate.moves[index] =
-                keeping_changes(&drawn, &self.best.moves[index], self.trees[index].current());
+                no_less_plain(self.trees[index].current(), &self.best.moves[index]);
             let fails =
                 candidate.moves[index] == self.best.moves[index] || self.try_history(candidate)?;
             has_more =
@@ -135,19 +145,30 @@ impl<F: FnMut(&History) -> Retry> Shrinker<F> {
     }
 }
 
-/// `next`, with the key and delivery of `best` wherever `next` still has them as they were `drawn`.
-fn keeping_changes(drawn: &Move, best: &Move, mut next: Move) -> Move {
-    if let (
-        Move::Call { key: drawn_key, delivery: drawn_delivery, .. },
-        Move::Call { key: best_key, delivery: best_delivery, .. },
-        Move::Call { key, delivery, .. },
-    ) = (drawn, best, &mut next)
-    {
-        if key == drawn_key || *best_key == 0 {
-            *key = *best_key;
+/// `moves`, with each run of the same call as one move.
+fn merge_repeats(moves: &[Move]) -> Vec<Move> {
+    let merge = |run: &[Move]| match run {
+        [Move::Call { key, operation, .. }, _, _, ..] => {
+            vec![Move::Repeat { key: *key, operation: operation.clone(), count: run.len() }]
         }
-        if delivery == drawn_delivery || *best_delivery == Delivery::Awaited {
-            *delivery = *best_delivery;
+        _ => run.to_vec(),
+    };
+    moves.chunk_by(Move::eq).flat_map(merge).collect()
+}
+
+/// The tree does not know what was made plain for all moves at once, and must not undo it.
+fn no_less_plain(mut next: Move, best: &Move) -> Move {
+    if let Move::Call { key, spelling, delivery, .. } = &mut next
+        && let Move::Call {
+            key: best_key, spelling: best_spelling, delivery: best_delivery, ..
+        } = *best
+    {
+        *key = best_key.min(*key);
+        if best_spelling == Spelling::Stock {
+            *spelling = best_spelling;
+        }
+        if best_delivery == Delivery::Awaited {
+            *delivery = best_delivery;
         }
     }
     next
