@@ -54,7 +54,8 @@ pub struct CaseText {
 
 /// Splits off the first word.
 pub fn split_word(text: &str) -> (&str, &str) {
-    text.split_once([' ', '\t']).map_or((text, ""), |(word, rest)| (word, rest.trim_ascii_start()))
+    text.split_once(char::is_whitespace)
+        .map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
 }
 
 impl Source {
@@ -62,7 +63,10 @@ impl Source {
     pub fn read(path: &Path) -> Result<Self> {
         let text = std::fs::read_to_string(path)
             .with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(Source { name: path.display().to_string(), text })
+        Ok(Source {
+            name: path.display().to_string(),
+            text: text.replace("\r\n", "\n").replace('\r', "\n"),
+        })
     }
 
     /// The built-in files under `vectors/FOLDER`, by name.

@@ -60,6 +60,6 @@ fn a_run_that_was_cut_short_says_so() {
     Folder::new().expect(
         &["check", "--filter", "generated/sequences", "--time-limit", "1ns"],
         0,
-        "time allowed 0% of the usual",
+        "time allowed 1 of the usual 260",
     );
 }

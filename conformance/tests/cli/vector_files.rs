@@ -15,6 +15,7 @@ fn a_file_as_people_save_it_gives_the_same_result() {
         clean.replace('\n', " \t\r\n  ").replace("> ", ">  \t").replace("reply ", "reply\t")
     );
     assert_eq!(report(&messy), report(&clean));
+    assert_eq!(report(&clean.replace('\n', "\r").replace("reply ", "reply\u{a0}")), report(&clean));
 }
 
 #[test]

@@ -275,10 +275,11 @@ fn many_keys(draft: &mut Draft) {
         })
     };
     let (count, value, changes) = match (draft.round % 8, draft.disposable) {
-        (1, true) => (132_000, ValueSpec::Fresh, 0),
-        (1, false) => (66_000, ValueSpec::Fresh, 0),
-        (2, true) => (70, exact(Measure::String, 500_000), 0),
-        (2, false) => (70, exact(Measure::String, 66_000), 1),
+        (1, true) => (70, exact(Measure::String, 500_000), 0),
+        (1, false) => (70, exact(Measure::String, 66_000), 1),
+        (2, _) => (17_000, ValueSpec::Fresh, 1),
+        (4, true) => (132_000, ValueSpec::Fresh, 0),
+        (4, false) => (66_000, ValueSpec::Fresh, 1),
         _ => (draft.draw(1100..6000usize), ValueSpec::Fresh, 5),
     };
     let store = draft.draw(select(&[Operation::Set, Operation::Add][..]));
@@ -322,7 +323,7 @@ fn long_runs(draft: &mut Draft) {
     };
     draft.push(Just(call(0, Operation::Set(ValueSpec::Fresh))));
     // Past 16 bits, for counters of a connection's requests and of a key's versions.
-    if draft.round % 8 == 1 {
+    if draft.round % 8 == 3 {
         draft.push(repeat(increment.clone(), 66_000));
     }
     let operations = vec![

@@ -100,8 +100,9 @@ struct Progress {
 }
 
 impl Progress {
-    fn share_done(&self) -> f64 {
-        self.round as f64 / self.profile.rounds as f64
+    /// In a soak, a case first has to wait for all others to finish the usual number of histories.
+    fn effort(&self) -> (usize, u64) {
+        (self.round / self.profile.rounds, self.operations + self.round as u64)
     }
 }
 
@@ -118,20 +119,29 @@ pub fn search(run: &mut Run, judge: &mut impl Judge, options: &SearchOptions) {
         PROFILES.iter().map(start).filter(|case| run.wants(&case.info)).collect();
     let mut deadline = Instant::now() + options.duration.unwrap_or(options.time_limit);
     let (mut shrink_time, mut operations) = (options.shrink_time, 0);
-    while let Some(index) = (0..open.len())
-        .min_by(|left, right| open[*left].share_done().total_cmp(&open[*right].share_done()))
-    {
-        let (case, started) = (&mut open[index], Instant::now());
-        // Every case runs one whole history, however slow the target.
-        let limit = (case.round > 0).then_some(deadline);
-        if run.is_stopped() || (options.duration.is_none() && case.share_done() >= 1.0) {
+    while !run.is_stopped() {
+        // The case that has done least goes next, so that a slow target still gets all the cheap
+        // histories. Counting time instead of operations would make the order differ between runs.
+        let has_more = |index: &usize| {
+            options.duration.is_some() || open[*index].round < open[*index].profile.rounds
+        };
+        let Some(index) =
+            (0..open.len()).filter(has_more).min_by_key(|index| open[*index].effort())
+        else {
             break;
-        } else if limit.is_some_and(|limit| started > limit) {
+        };
+        // Every case runs one whole history, however slow the target.
+        let (limit, started) = ((open[index].round > 0).then_some(deadline), Instant::now());
+        if limit.is_some_and(|limit| started > limit) {
             if options.duration.is_none() {
-                run.note(format!("time allowed {:.0}% of the usual generated histories; --time-limit gives them longer", case.share_done() * 100.0));
+                let (done, usual) = open.iter().fold((0, 0), |(done, usual), case| {
+                    (done + case.round, usual + case.profile.rounds)
+                });
+                run.note(format!("time allowed {done} of the usual {usual} generated histories; --time-limit gives them longer"));
             }
             break;
         }
+        let case = &mut open[index];
         let mut draft = Draft::new(run.seed(), &case.info.name, case.round, judge.is_disposable());
         (case.profile.draw)(&mut draft);
         let (checked, finding) = attempt(judge, &draft.history(), Purpose::Search(limit));
@@ -220,7 +230,7 @@ impl<J: Judge> Reduction<'_, J> {
             None => (
                 &whole,
                 original.failure,
-                "no: it did not fail again, so it may depend on timing or on earlier traffic"
+                "no: it passed with fresh keys, so it depends on their exact bytes, on timing or on earlier traffic"
                     .to_owned(),
             ),
         };
