@@ -7,21 +7,25 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use lockstep_wire::Address;
+use lockstep_php::Scalar;
+use lockstep_wire::{Address, encode, frame};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 
 use super::{Launched, Log};
 use crate::interrupt;
+use crate::namespace::Namespace;
 use crate::suite::shell_line;
 
 use crate::wire::link::Link;
+use crate::wire::script::Event;
 
 const PHP_LAUNCHER: &str = include_str!("../../../ci/php/serve.php");
 /// Long enough for a command that compiles its server first.
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a server has to stop by itself, which a wrapper such as `docker run` needs.
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
+const FORGIVEN_HANG_UPS: u32 = 3;
 const POLL: Duration = Duration::from_millis(3);
 
 #[derive(Debug)]
@@ -79,7 +83,18 @@ impl Process {
             .with_context(|| format!("cannot run {}", command.get_program().display()))?;
         let mut process = Process { child, stop_signal, address, log, _folder: folder };
         let deadline = Instant::now() + START_TIMEOUT;
-        while Link::connect(&process.address, Duration::from_secs(1)).is_err() {
+        // Both PHP frameworks listen once and close again, to see whether the port is free. A
+        // server that keeps hanging up is for the suite to judge.
+        let mut hang_ups = 0;
+        let mut is_ready = |address: &Address| match first_event(address) {
+            None => false,
+            Some(Event::Closed) => {
+                hang_ups += 1;
+                hang_ups > FORGIVEN_HANG_UPS
+            }
+            Some(_) => true,
+        };
+        while !is_ready(&process.address) {
             ensure!(!interrupt::requested(), "interrupted");
             let cause = match process.child.try_wait()? {
                 Some(status) => format!("it ended ({status}) before it listened"),
@@ -96,6 +111,15 @@ impl Process {
         }
         Ok(process)
     }
+}
+
+/// What a `get` meets, or `None` if nothing listens.
+fn first_event(address: &Address) -> Option<Event> {
+    const TIMEOUT: Duration = Duration::from_secs(1);
+    let mut link = Link::connect(address, TIMEOUT).ok()?;
+    let (key, mut request) = (Scalar::string(&Namespace::fresh().key(b"")).serialize(), Vec::new());
+    frame::write_with(&mut request, |out| encode::get(&key, out));
+    Some(link.send(&request, TIMEOUT).err().unwrap_or_else(|| link.next_event(TIMEOUT)))
 }
 
 fn free_port() -> std::io::Result<SocketAddr> {
