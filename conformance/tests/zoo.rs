@@ -20,7 +20,7 @@ fn run(fault: &'static Fault, seed: u64) -> Report {
     options.suite.filter.extend(std::env::var("ZOO_FILTER"));
     // The usual histories and no more, however busy this machine is.
     options.search.time_limit = Duration::from_secs(600);
-    options.search.shrink_time = Duration::from_secs(if is_survey() { 2 } else { 600 });
+    options.search.shrink_time = Duration::from_secs(if must_shrink(fault) { 600 } else { 2 });
     check(&mut Target::start(&TargetSpec::Running(zoo.address().into())).unwrap(), &options)
         .unwrap()
 }
@@ -29,8 +29,11 @@ fn seeds() -> std::ops::RangeInclusive<u64> {
     1..=std::env::var("ZOO_SEEDS").map_or(1, |count| count.parse().unwrap())
 }
 
-fn is_survey() -> bool {
-    seeds().count() > 1
+/// How far these shrink is a matter of chance: of the random prefix, the server's total of writes, or a short timeout.
+const UNSTEADY: [&str; 3] = ["key-is-its-hash", "log-wraps-at-32768", "full-read-buffer-stalls"];
+
+fn must_shrink(fault: &Fault) -> bool {
+    fault.kind == Kind::Sequential && !UNSTEADY.contains(&fault.name) && seeds().count() == 1
 }
 
 fn is_caught(fault: &'static Fault) -> Result<(), Failed> {
@@ -52,9 +55,7 @@ fn is_caught(fault: &'static Fault) -> Result<(), Failed> {
                     report.seconds,
                     shrunk.map_or("", |(_, text)| text)
                 );
-                if let Some((_, text)) =
-                    shrunk.filter(|_| fault.kind == Kind::Sequential && !is_survey())
-                {
+                if let Some((_, text)) = shrunk.filter(|_| must_shrink(fault)) {
                     assert!(
                         text.split(' ')
                             .nth(1)

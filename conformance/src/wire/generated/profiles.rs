@@ -5,7 +5,7 @@ use proptest::sample::select;
 
 use super::draft::{Draft, Mix, call, offset, only};
 use super::history::{Delivery, Guess, Move, Offence, Operation, Spelling};
-use super::keys;
+use super::keys::{self, KeySpec};
 use super::sizes::{
     Bisected, Bulk, MEASURES, Measure, Shape, around_boundaries, boundaries, bulk, large_string,
 };
@@ -15,6 +15,9 @@ use crate::suite::CaseInfo;
 
 /// With a long key and an envelope, a string of this size still makes a frame that a live target may get.
 const LIVE_STRING_BYTES: usize = 1 << 20;
+
+/// The most keys for a live target: past 16 bits, and about 10 MB in PHP.
+pub const LIVE_KEYS: usize = 66_000;
 
 /// Any history can trip over any fault, so a narrower requirement would often name the wrong one.
 const STOCK: &str = "history.commands";
@@ -51,6 +54,7 @@ pub const PROFILES: &[Profile] = &[
     Profile { name: "leniencies", requirement: LENIENT, rounds: 60, draw: leniencies },
     Profile { name: "sizes", requirement: STOCK, rounds: 60, draw: sizes },
     Profile { name: "every-small-size", requirement: STOCK, rounds: 1, draw: every_small_size },
+    Profile { name: "every-key-length", requirement: STOCK, rounds: 1, draw: every_key_length },
     Profile {
         name: "every-boundary",
         requirement: STOCK,
@@ -238,6 +242,25 @@ fn every_small_size(draft: &mut Draft) {
     for size in (0..=1100).step_by(2).chain((1..1100).rev().step_by(2)) {
         store_and_read(draft, size + shift, sized(Measure::String, size));
     }
+    for shape in [Shape::List, Shape::Map, Shape::Objects, Shape::Nested] {
+        for size in 0..=130 {
+            store_and_read(draft, size + shift, large(bulk(vec![shape], Bisected(Just(size)))));
+        }
+    }
+}
+
+/// Each key starts the next, so cutting keys at any length makes two of them one.
+fn every_key_length(draft: &mut Draft) {
+    draft.keys = (0..=520).map(|length| KeySpec::Named(vec![b'k'; length])).collect();
+    for operation in
+        [Operation::Add(ValueSpec::Fresh), Operation::Get, Operation::Delete, Operation::Get]
+    {
+        // Deleting every other key shows a delete that reaches too far.
+        for key in (0..draft.keys.len()).step_by(if operation == Operation::Delete { 2 } else { 1 })
+        {
+            draft.push(Just(call(key, operation.clone())));
+        }
+    }
 }
 
 fn every_boundary(draft: &mut Draft) {
@@ -279,7 +302,7 @@ fn many_keys(draft: &mut Draft) {
         (1, false) => (70, exact(Measure::String, 66_000), 1),
         (2, _) => (17_000, ValueSpec::Fresh, 1),
         (4, true) => (132_000, ValueSpec::Fresh, 0),
-        (4, false) => (66_000, ValueSpec::Fresh, 1),
+        (4, false) => (LIVE_KEYS, ValueSpec::Fresh, 1),
         _ => (draft.draw(1100..6000usize), ValueSpec::Fresh, 5),
     };
     let store = draft.draw(select(&[Operation::Set, Operation::Add][..]));
@@ -301,6 +324,11 @@ fn many_keys(draft: &mut Draft) {
     }
     // Ordinary commands must still work in a full store.
     draft.extend(300, simple_mix());
+    // And the last keys must survive a table that shrinks.
+    if changes > 1 {
+        draft.push(spread(0, count - 50, Operation::Delete));
+        draft.push(spread(count - 60, 60, Operation::Get));
+    }
 }
 
 fn crowds(draft: &mut Draft) {

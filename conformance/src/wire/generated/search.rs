@@ -8,7 +8,7 @@ use super::history::History;
 use super::lower::{Lowered, lower};
 use super::profiles::{PROFILES, Profile};
 use super::save::vector_text;
-use super::shrink::{Retry, shrink};
+use super::shrink::{Retry, shrink, widened};
 use crate::interrupt;
 use crate::namespace::Namespace;
 use crate::report::Failure;
@@ -17,6 +17,8 @@ use crate::wire::session::parse_time;
 
 /// The least time that a failure is shrunk for, as a share of `--shrink-time`, once that is used up.
 const SHRINK_RESERVE: u32 = 10;
+
+const NOT_SHRUNK: &str = "no: it passed with fresh keys, so it depends on their exact bytes, on timing or on earlier traffic";
 
 /// The options of the generated cases.
 #[derive(Debug, Clone, clap::Args)]
@@ -213,26 +215,22 @@ impl<J: Judge> Reduction<'_, J> {
             }
         });
         // Shrinking waits less for a reply, so what it found is shown only if it fails in earnest.
-        let confirm = |_| {
-            self.judge
+        let wide = widened(&small);
+        let confirmed = [&small, &wide, &wide].into_iter().find_map(|history| {
+            let finding = self
+                .judge
                 .hopeless()
                 .is_none()
-                .then(|| attempt(self.judge, &small, Purpose::Confirm).1)
-                .flatten()
-        };
-        let confirmed = (0..3).filter_map(confirm).find(|finding| finding.kind == original.kind);
+                .then(|| attempt(self.judge, history, Purpose::Confirm).1)??;
+            (finding.kind == original.kind).then_some((history, finding.failure))
+        });
         let (history, mut failure, note) = match confirmed {
-            Some(finding) => (
-                &small,
-                finding.failure,
-                format!("to {} steps, from {}", small.moves.len(), whole.moves.len()),
+            Some((history, failure)) => (
+                history,
+                failure,
+                format!("to {} steps, from {}", history.moves.len(), whole.moves.len()),
             ),
-            None => (
-                &whole,
-                original.failure,
-                "no: it passed with fresh keys, so it depends on their exact bytes, on timing or on earlier traffic"
-                    .to_owned(),
-            ),
+            None => (&whole, original.failure, NOT_SHRUNK.to_owned()),
         };
         failure.detail("shrunk", note);
         failure.cause.get_or_insert(original.kind);

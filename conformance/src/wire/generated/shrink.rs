@@ -4,8 +4,10 @@
 use proptest::strategy::ValueTree;
 
 use super::draft::Draft;
-use super::history::{Delivery, History, Move, Spelling};
+use super::history::{Delivery, History, Move, Operation, Spelling};
 use super::keys::plain_key;
+use super::profiles::LIVE_KEYS;
+use super::values::ValueSpec;
 
 /// What became of a candidate.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -17,6 +19,9 @@ pub enum Retry {
     /// There is no time left, or no target.
     Stop,
 }
+
+/// So many moves are read at a glance.
+const FEW_MOVES: usize = 6;
 
 struct Stop;
 
@@ -65,7 +70,8 @@ impl<F: FnMut(&History) -> Retry> Shrinker<F> {
         (0..self.trees.len()).try_for_each(|index| self.simplify_move(index))?;
         self.remove_moves()?;
         self.remove_pairs()?;
-        // This comes last, because it leaves moves that have no tree.
+        // These come last, because they leave moves that have no tree.
+        self.make_neighbours_alike()?;
         self.try_history(History {
             keys: self.best.keys.clone(),
             moves: merge_repeats(&self.best.moves),
@@ -129,6 +135,21 @@ impl<F: FnMut(&History) -> Retry> Shrinker<F> {
         Ok(())
     }
 
+    /// A fault that needs eight commands of any kind reads better as eight of one kind.
+    fn make_neighbours_alike(&mut self) -> Result<(), Stop> {
+        if self.best.moves.len() <= FEW_MOVES {
+            return Ok(());
+        }
+        for index in (1..self.best.moves.len()).rev() {
+            let mut candidate = self.best.clone();
+            candidate.moves[index - 1] = candidate.moves[index].clone();
+            if candidate.moves != self.best.moves {
+                self.try_history(candidate)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Walks the move's value tree.
     fn simplify_move(&mut self, index: usize) -> Result<(), Stop> {
         let mut has_more = self.trees[index].simplify();
@@ -143,6 +164,23 @@ impl<F: FnMut(&History) -> Retry> Shrinker<F> {
         }
         Ok(())
     }
+}
+
+/// `history` on as many keys as a live target may get. A fault that strikes one key in thousands, by
+/// its hash or by a counter, shrinks to a history that fails only by luck; this one fails reliably.
+pub fn widened(history: &History) -> History {
+    let mut wide = history.clone();
+    for step in &mut wide.moves {
+        if let Move::Spread { first, count, operation } = step
+            && !matches!(
+                operation,
+                Operation::Set(ValueSpec::Bulk(_)) | Operation::Add(ValueSpec::Bulk(_))
+            )
+        {
+            (*first, *count) = (0, LIVE_KEYS);
+        }
+    }
+    wide
 }
 
 /// `moves`, with each run of the same call as one move.

@@ -367,9 +367,15 @@ pub fn any_canonical() -> Text {
 
 /// Spellings that only PHP's leniency accepts, and duplicate keys.
 pub fn any_lenient() -> Text {
-    prop_oneof![
-        lenient_scalar(),
-        tree(prop_oneof![scalar(), lenient_scalar()].prop_map(Node::Leaf).boxed(), true)
-    ]
-    .boxed()
+    let nested = tree(prop_oneof![scalar(), lenient_scalar()].prop_map(Node::Leaf).boxed(), true);
+    // Implementations often find duplicates in another way once an array is wide.
+    let wide = vec((0..400, any::<bool>()), 8..140).prop_map(|keys| {
+        let entry = |(place, (key, as_string)): (usize, &(i32, bool))| {
+            let key = if *as_string { quoted(key.to_string()) } else { format!("i:{key};").into() };
+            [key, format!("i:{place};").into()].concat()
+        };
+        let entries: Vec<u8> = keys.iter().enumerate().flat_map(entry).collect();
+        [format!("a:{}:{{", keys.len()).as_bytes(), &entries, b"}"].concat()
+    });
+    prop_oneof![8 => lenient_scalar(), 8 => nested, 1 => wide].boxed()
 }
