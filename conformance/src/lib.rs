@@ -13,8 +13,11 @@
 //! ```
 
 pub mod chunks;
+pub mod containers;
+pub mod faults;
 pub mod interrupt;
 pub mod known;
+pub mod matrix;
 pub mod namespace;
 pub mod report;
 pub mod requirements;

@@ -8,6 +8,8 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 use lockstep::chunks::check::ChunkOptions;
 use lockstep::chunks::command::ChunkTarget;
+use lockstep::faults::{FaultOptions, run_faults};
+use lockstep::matrix::{MatrixOptions, run_matrix};
 use lockstep::report::{Report, ReportFiles};
 use lockstep::target::{TARGET_HELP, Target, TargetSpec};
 use lockstep::text::printable;
@@ -66,6 +68,15 @@ enum Command {
         #[command(flatten)]
         files: ReportFiles,
     },
+    /// Run every suite on every target that is available, and show one table
+    Matrix(MatrixOptions),
+    /// Judge servers on FoundationDB in containers while both are killed, paused and cut off
+    Faults {
+        #[command(flatten)]
+        options: FaultOptions,
+        #[command(flatten)]
+        files: ReportFiles,
+    },
     /// Run a vector file, such as a saved failure
     #[command(after_help = TARGET_HELP)]
     Replay {
@@ -121,6 +132,12 @@ fn run(command: Command) -> Result<u8> {
         Command::Diff { a, b, options, files } => {
             publish(&diff([&mut Target::start(&a)?, &mut Target::start(&b)?], &options)?, &files)
         }
+        Command::Matrix(options) => {
+            let matrix = run_matrix(&options, |run| eprintln!("running {run}"))?;
+            print(&matrix);
+            Ok(matrix.exit_status())
+        }
+        Command::Faults { options, files } => publish(&run_faults(&options)?, &files),
         Command::Replay { file, target, mut options, files } => {
             options.vectors.insert(0, file);
             publish(&check(&mut Target::start(&target)?, &options)?, &files)

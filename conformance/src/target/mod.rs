@@ -11,7 +11,12 @@ use anyhow::{Context, Result};
 use lockstep_server::BackgroundServer;
 use lockstep_wire::Address;
 pub(crate) use log::Log;
+#[cfg(feature = "containers")]
+pub(crate) use log::last_lines;
+pub(crate) use process::PHP_LAUNCHER;
 use process::Process;
+
+use crate::containers::{ContainerServer, ServerSpec};
 
 /// The forms of a target, for `--help`.
 pub const TARGET_HELP: &str = "\
@@ -20,7 +25,12 @@ A TARGET is one of:
   builtin                 Lockstep's own server
   'cmd:COMMAND'           a shell command that listens on {addr}, {port} or {socket}
   localzet:AUTOLOADER     localzet Storage, from your vendor/autoload.php
-  globaldata:AUTOLOADER   Workerman GlobalData, likewise";
+  globaldata:AUTOLOADER   Workerman GlobalData, likewise
+  image:IMAGE[,port=N]    a container that serves on port 8008, or N
+  image:IMAGE,localzet=AUTOLOADER, image:IMAGE,globaldata=AUTOLOADER
+                          your installation, mounted into an image of PHP
+  image:IMAGE,fdb[=IMAGE][,processes=3]
+                          an image of lockstep-server, on FoundationDB in containers";
 
 /// A target as the command line names it.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -36,6 +46,8 @@ pub enum TargetSpec {
     Localzet(PathBuf),
     /// Workerman GlobalData, given its autoloader.
     GlobalData(PathBuf),
+    /// A container.
+    Image(ServerSpec),
 }
 
 impl FromStr for TargetSpec {
@@ -46,6 +58,9 @@ impl FromStr for TargetSpec {
         match (text.parse::<Address>(), text.split_once(':')) {
             (_, Some(("cmd", command))) if command.parse::<u16>().is_err() => {
                 Ok(TargetSpec::Command(command.to_owned()))
+            }
+            (_, Some(("image", spec))) if spec.parse::<u16>().is_err() => {
+                spec.parse().map(TargetSpec::Image)
             }
             (Ok(address), _) => Ok(TargetSpec::Running(address)),
             (_, Some(("localzet", path))) => Ok(TargetSpec::Localzet(path.into())),
@@ -62,6 +77,7 @@ impl fmt::Display for TargetSpec {
             TargetSpec::Builtin => out.write_str("builtin"),
             TargetSpec::Running(address) => address.fmt(out),
             TargetSpec::Command(command) => write!(out, "cmd:{command}"),
+            TargetSpec::Image(spec) => write!(out, "image:{spec}"),
             TargetSpec::Localzet(path) => write!(out, "localzet:{}", path.display()),
             TargetSpec::GlobalData(path) => write!(out, "globaldata:{}", path.display()),
         }
@@ -103,6 +119,7 @@ impl Target {
             }
             TargetSpec::Builtin => Box::new(BackgroundServer::start().with_context(failed)?),
             TargetSpec::Command(command) => Box::new(Process::shell(command).with_context(failed)?),
+            TargetSpec::Image(spec) => Box::new(ContainerServer::start(spec).with_context(failed)?),
             TargetSpec::Localzet(autoloader) => {
                 Box::new(Process::php("localzet", autoloader).with_context(failed)?)
             }

@@ -13,7 +13,7 @@ use crate::report::Failure;
 use crate::suite::{CaseInfo, Run, Verdict};
 use crate::{interrupt, requirements};
 pub use record::{Call, Plan, Recording, record};
-pub use workload::{WORKLOADS, Workload};
+pub use workload::{FAULT_WORKLOADS, WORKLOADS, Workload};
 
 /// How long each case records in a default check.
 const DURATION: Duration = Duration::from_millis(100);

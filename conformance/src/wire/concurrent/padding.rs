@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 
 use lockstep_php::{Lexer, Scalar, Token};
+use lockstep_wire::frame::MAX_REQUEST_BYTES;
 
 pub(super) const UNIT_BYTES: usize = 16;
 
@@ -19,8 +20,9 @@ pub(super) fn expand(value: &[u8]) -> Cow<'_, [u8]> {
     let long_form = || {
         let content = string_in(value)?;
         let (unit, count) = content.split_at_checked(UNIT_BYTES)?;
-        let count: u16 = str::from_utf8(count.strip_prefix(b"*")?).ok()?.parse().ok()?;
-        Some(Scalar::string(&unit.repeat(count.into())).serialize())
+        let count: usize = str::from_utf8(count.strip_prefix(b"*")?).ok()?.parse().ok()?;
+        (count <= MAX_REQUEST_BYTES / UNIT_BYTES)
+            .then(|| Scalar::string(&unit.repeat(count)).serialize())
     };
     long_form().map_or(value.into(), Cow::Owned)
 }

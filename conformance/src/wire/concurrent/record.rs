@@ -72,6 +72,43 @@ impl Recording {
         let keys: BTreeSet<usize> = writes.map(|operation| operation.input.key).collect();
         keys.into_iter().map(|key| key_bytes(&self.namespace, key)).collect()
     }
+
+    /// Adds a last read of every key through `address`, after everything else in the history.
+    pub fn read_back(&mut self, address: &Address, timeout: Duration) -> Result<(), Event> {
+        const READS_AT_ONCE: usize = 100;
+        let keys: BTreeSet<usize> =
+            self.history.iter().map(|operation| operation.input.key).collect();
+        let ends = self.history.iter().map(|operation| {
+            operation.reply.as_ref().map_or(operation.called, |reply| reply.returned)
+        });
+        let time = ends.max().unwrap_or(0) + 1;
+        let mut link = Link::connect(address, timeout)
+            .map_err(|error| Event::Unreachable(error.to_string()))?;
+        let calls: Vec<Call> =
+            keys.into_iter().map(|key| Call { key, command: Command::Get, old: None }).collect();
+        for calls in calls.chunks(READS_AT_ONCE) {
+            let mut frames = Vec::new();
+            calls.iter().for_each(|call| {
+                frame::write_with(&mut frames, |out| call.encode(&self.namespace, out))
+            });
+            link.send(&frames, timeout)?;
+            for call in calls {
+                let reply = match link.next_event(timeout) {
+                    Event::Reply(payload) => {
+                        Some(Reply { output: collapse(payload), returned: time })
+                    }
+                    incident => return Err(incident),
+                };
+                self.history.push(Operation {
+                    input: call.clone(),
+                    called: time,
+                    reply,
+                    connection: None,
+                });
+            }
+        }
+        Ok(())
+    }
 }
 
 pub(super) fn key_bytes(namespace: &Namespace, key: usize) -> Vec<u8> {

@@ -23,6 +23,8 @@ pub struct Workload {
     pub(super) keys: Keys,
     /// The size of written strings. With 0, integers and short strings are written.
     pub(super) value_bytes: usize,
+    /// By how much their sizes vary, either way.
+    pub(super) value_spread: usize,
     /// The weights of get, set, add, increment, cas and delete.
     pub(super) mix: [u32; 6],
 }
@@ -44,7 +46,7 @@ const fn racing(
     keys: Keys,
     mix: [u32; 6],
 ) -> Workload {
-    Workload { name, connections, pipeline, keys, value_bytes: 0, mix }
+    Workload { name, connections, pipeline, keys, value_bytes: 0, value_spread: 0, mix }
 }
 
 /// Every workload.
@@ -65,6 +67,19 @@ pub const WORKLOADS: &[Workload] = &[
     Workload {
         value_bytes: 150_000,
         ..racing("large-values", 6, 2, Keys::Hot(1), [5, 3, 0, 0, 1, 0])
+    },
+];
+
+/// The workloads for servers that are made to fail. Their pipelines are short, since every request
+/// that is left with no reply makes the check harder.
+pub const FAULT_WORKLOADS: &[Workload] = &[
+    racing("counter", 6, 2, Keys::Hot(3), [2, 0, 1, 12, 0, 0]),
+    racing("all-commands", 6, 2, Keys::Hot(4), [7, 3, 2, 3, 4, 1]),
+    racing("first-write", 6, 2, Keys::Frontier, [1, 0, 6, 0, 2, 0]),
+    Workload {
+        value_bytes: 8_000_000,
+        value_spread: 400_000,
+        ..racing("around-the-atomic-cap", 3, 1, Keys::Hot(1), [4, 3, 1, 0, 2, 1])
     },
 ];
 
@@ -149,7 +164,10 @@ impl<'w> Source<'w> {
         match self.workload.value_bytes {
             0 if self.rng.u8(..4) > 0 => Scalar::Int(serial as i64 * SPACING).serialize(),
             0 => Scalar::string(format!("v{serial}").as_bytes()).serialize(),
-            bytes => padded(name().as_bytes(), bytes),
+            bytes => {
+                let spread = self.workload.value_spread;
+                padded(name().as_bytes(), self.rng.usize(bytes - spread..=bytes + spread))
+            }
         }
     }
 }

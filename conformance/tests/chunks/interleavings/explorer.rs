@@ -164,6 +164,7 @@ impl<'a> Run<'a> {
                 self.calls[writer].as_mut()?.poll_unpin(&mut Context::from_waker(&waker))
             {
                 self.calls[writer] = None;
+                self.engine.gates().forget(writer);
                 return Some(result);
             }
         }

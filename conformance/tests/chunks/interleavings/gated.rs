@@ -55,6 +55,11 @@ impl Gates {
         self.overtaken_by.values_mut().for_each(|commits| _ = commits.insert(id));
     }
 
+    /// A writer that has ended has no state.
+    pub fn forget(&mut self, writer: usize) {
+        self.told.retain(|id, _| id.writer != writer);
+    }
+
     pub fn fingerprint(&self, into: &mut impl Hasher) {
         self.told.iter().for_each(|(id, told)| (id, told.finish()).hash(into));
         for (id, waiting) in &self.waiting {

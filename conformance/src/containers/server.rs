@@ -1,0 +1,114 @@
+//! A server of the wire protocol in a container.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use lockstep_wire::{Address, encode, frame};
+
+use super::cluster::free_ports;
+use super::spec::DEFAULT_PORT;
+use super::{Cluster, Container, Request, Role, ServerSpec, start, wait_until};
+use crate::target::{Launched, PHP_LAUNCHER};
+use crate::wire::link::Link;
+use crate::wire::script::Event;
+
+/// A container that has answered a request.
+#[derive(Debug)]
+pub struct ContainerServer {
+    container: Box<dyn Container>,
+    address: Address,
+    /// A cluster that only this server uses.
+    cluster: Option<Cluster>,
+}
+
+impl ContainerServer {
+    /// Starts the server, after its cluster if it has one.
+    pub fn start(spec: &ServerSpec) -> Result<Self> {
+        let (image, port) = (&*spec.image, free_ports(1)?[0]);
+        let container = match &spec.role {
+            Role::Serves(inside) => {
+                start(Request { image, ports: vec![(port, *inside)], ..Request::default() })?
+            }
+            Role::Php(product, autoloader) => start_php(image, product, autoloader, port)?,
+            Role::OnCluster(cluster) => {
+                let cluster = Cluster::start(cluster, 1)?;
+                let mut server = Self::on_cluster(image, &cluster, 0)?;
+                server.cluster = Some(cluster);
+                return Ok(server);
+            }
+        };
+        Self::when_ready(container, port)
+    }
+
+    /// Starts `lockstep-server` on `cluster`, as the server with this index.
+    pub fn on_cluster(image: &str, cluster: &Cluster, index: usize) -> Result<Self> {
+        let (container, port) = cluster.start_server(image, index)?;
+        Self::when_ready(container, port)
+    }
+
+    fn when_ready(mut container: Box<dyn Container>, port: u16) -> Result<Self> {
+        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port)).into();
+        wait_until(std::slice::from_mut(&mut container), |_| answers(&address))?;
+        Ok(Self { container, address, cluster: None })
+    }
+
+    /// Its container.
+    pub fn container(&self) -> &dyn Container {
+        &*self.container
+    }
+}
+
+/// Docker accepts connections before the server does, so only a reply shows that it is ready.
+fn answers(address: &Address) -> bool {
+    let (timeout, mut request) = (Duration::from_secs(2), Vec::new());
+    frame::write_with(&mut request, |out| encode::get(br#"s:8:"lockstep";"#, out));
+    Link::connect(address, timeout).is_ok_and(|mut link| {
+        link.send(&request, timeout).is_ok() && matches!(link.next_event(timeout), Event::Reply(_))
+    })
+}
+
+fn start_php(
+    image: &str,
+    product: &str,
+    autoloader: &Path,
+    port: u16,
+) -> Result<Box<dyn Container>> {
+    const SCRIPT: &str = "/tmp/serve.php";
+    let autoloader = autoloader
+        .canonicalize()
+        .with_context(|| format!("cannot find the autoloader {}", autoloader.display()))?;
+    // Composer's autoloader also loads from the project around `vendor`.
+    let project = autoloader
+        .ancestors()
+        .skip(1)
+        .find(|folder| !folder.ends_with("vendor"))
+        .context("the autoloader is no file")?;
+    let inside = Path::new("/app").join(autoloader.strip_prefix(project)?);
+    start(Request {
+        image,
+        entrypoint: Some("php"),
+        arguments: vec![SCRIPT.into(), "start".into()],
+        environment: vec![
+            ("LOCKSTEP_PRODUCT", product.to_owned()),
+            ("LOCKSTEP_AUTOLOADER", inside.display().to_string()),
+            ("LOCKSTEP_HOST", "0.0.0.0".to_owned()),
+            ("LOCKSTEP_PORT", DEFAULT_PORT.to_string()),
+        ],
+        files: vec![(SCRIPT, PHP_LAUNCHER)],
+        mount: Some((project.to_owned(), "/app")),
+        ports: vec![(port, DEFAULT_PORT)],
+        network_of: None,
+    })
+}
+
+impl Launched for ContainerServer {
+    fn address(&self) -> &Address {
+        &self.address
+    }
+
+    fn take_log(&mut self) -> Vec<String> {
+        self.container.take_log()
+    }
+}

@@ -1,0 +1,139 @@
+//! Container targets, the matrix and fault runs, through the command line. Those that start
+//! containers need the feature `containers`, and images named in `LOCKSTEP_SERVER_IMAGE` and `LOCKSTEP_FDB_IMAGE`.
+
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use libtest_mimic::{Arguments, Failed, Trial};
+use rustix::process::{Pid, Signal, kill_process};
+
+fn spawn(line: &str, environment: &[(&str, &str)]) -> Child {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_lockstep"));
+    command
+        .args(line.split(' '))
+        .envs(environment.iter().copied())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap()
+}
+
+fn expect(child: Child, status: i32, words: &[&str]) {
+    let output = child.wait_with_output().unwrap();
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(
+        output.status.code() == Some(status) && words.iter().all(|word| text.contains(word)),
+        "{}\n{text}",
+        output.status
+    );
+}
+
+/// The published ports of each container that this process has started.
+fn containers_of(process: u32) -> Vec<String> {
+    let filter = format!("label=lockstep={process}");
+    let output = Command::new("docker")
+        .args(["ps", "--all", "--filter", &filter, "--format", "{{.Ports}}"])
+        .output()
+        .unwrap();
+    String::from_utf8(output.stdout).unwrap().lines().map(str::to_owned).collect()
+}
+
+fn expect_and_nothing_left(child: Child, status: i32, words: &[&str]) {
+    let process = child.id();
+    expect(child, status, words);
+    assert_eq!(containers_of(process), [""; 0]);
+}
+
+fn without_docker() -> Result<(), Failed> {
+    let folder = tempfile::tempdir()?;
+    let nowhere = format!("unix://{}/docker.sock", folder.path().display());
+    let run = |line| spawn(line, &[("DOCKER_HOST", &nowhere)]);
+    let cause =
+        if cfg!(feature = "containers") { "cannot reach Docker" } else { "--features containers" };
+    expect(run("check image:some-server"), 2, &[cause]);
+    expect(run("faults some-server"), 2, &[cause]);
+    expect(
+        run("matrix --level php"),
+        0,
+        &["| chunk-limit  | 6            | absent ", "- localzet, check: absent: no --localzet"],
+    );
+    expect(
+        run("matrix --level php --server-image some-server"),
+        2,
+        &["- Rust, memory, check: NOT RUN", cause],
+    );
+    Ok(())
+}
+
+fn a_failed_start_is_explained_and_leaves_nothing(server: &str, _: &str) {
+    // The server's own image has no fdbserver.
+    expect_and_nothing_left(
+        spawn(&format!("check image:{server},fdb={server}"), &[]),
+        2,
+        &["cannot start FoundationDB from", "fdbserver"],
+    );
+}
+
+fn the_cluster_store_answers_as_the_memory_store(server: &str, fdb: &str) {
+    expect_and_nothing_left(
+        spawn(&format!("diff image:{server} image:{server},fdb={fdb} --filter basic"), &[]),
+        0,
+        &[],
+    );
+}
+
+fn ports_are_on_loopback_and_ctrl_c_leaves_nothing(server: &str, fdb: &str) {
+    let mut child = spawn(&format!("faults {server} --fdb-image {fdb}"), &[]);
+    while containers_of(child.id()).len() < 6 {
+        assert_eq!(child.try_wait().unwrap(), None);
+        std::thread::sleep(Duration::from_millis(200));
+    }
+    let ports = containers_of(child.id()).join(", ");
+    let published: Vec<&str> = ports.split(", ").filter(|port| port.contains("->")).collect();
+    assert!(
+        published.len() >= 3 && published.iter().all(|port| port.starts_with("127.0.0.1:")),
+        "{ports}"
+    );
+    kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+    expect_and_nothing_left(child, 2, &["interrupted"]);
+}
+
+fn a_short_fault_run_passes(server: &str, fdb: &str) {
+    let line = format!("faults {server} --fdb-image {fdb} --faults 4 --filter faults/counter");
+    expect_and_nothing_left(spawn(&line, &[]), 0, &["faults: "]);
+}
+
+fn main() {
+    let [server, fdb] = ["LOCKSTEP_SERVER_IMAGE", "LOCKSTEP_FDB_IMAGE"]
+        .map(|name| std::env::var(name).unwrap_or_default());
+    let is_absent = !cfg!(feature = "containers") || server.is_empty() || fdb.is_empty();
+    let kind = if is_absent {
+        "needs the feature containers, LOCKSTEP_SERVER_IMAGE and LOCKSTEP_FDB_IMAGE"
+    } else {
+        ""
+    };
+    let mut trials = vec![Trial::test("without_docker", without_docker)];
+    for (name, test) in [
+        (
+            "a_failed_start_is_explained_and_leaves_nothing",
+            a_failed_start_is_explained_and_leaves_nothing as fn(&str, &str),
+        ),
+        (
+            "the_cluster_store_answers_as_the_memory_store",
+            the_cluster_store_answers_as_the_memory_store,
+        ),
+        (
+            "ports_are_on_loopback_and_ctrl_c_leaves_nothing",
+            ports_are_on_loopback_and_ctrl_c_leaves_nothing,
+        ),
+        ("a_short_fault_run_passes", a_short_fault_run_passes),
+    ] {
+        let (server, fdb) = (server.clone(), fdb.clone());
+        let run = move || {
+            test(&server, &fdb);
+            Ok(())
+        };
+        trials.push(Trial::test(name, run).with_kind(kind).with_ignored_flag(is_absent));
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}
