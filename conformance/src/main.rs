@@ -4,8 +4,9 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
+use lockstep::bench::{BENCH_TARGET_HELP, BenchOptions, ContenderSpec, bench};
 use lockstep::chunks::check::ChunkOptions;
 use lockstep::chunks::command::ChunkTarget;
 use lockstep::faults::{FaultOptions, run_faults};
@@ -77,6 +78,21 @@ enum Command {
         #[command(flatten)]
         files: ReportFiles,
     },
+    /// Time servers against each other. This is safe on a live one, though it loads it fully
+    #[command(after_help = format!("{TARGET_HELP}\n{BENCH_TARGET_HELP}"))]
+    Bench {
+        /// The servers. Ratios are those of the first to each other
+        #[arg(default_value = "builtin", value_name = "TARGET")]
+        targets: Vec<ContenderSpec>,
+        /// Show the workloads, and run nothing
+        #[arg(long)]
+        list: bool,
+        #[command(flatten)]
+        options: BenchOptions,
+        /// Also write the figures as JSON
+        #[arg(long, value_name = "FILE")]
+        json: Option<PathBuf>,
+    },
     /// Run a vector file, such as a saved failure
     #[command(after_help = TARGET_HELP)]
     Replay {
@@ -138,6 +154,18 @@ fn run(command: Command) -> Result<u8> {
             Ok(matrix.exit_status())
         }
         Command::Faults { options, files } => publish(&run_faults(&options)?, &files),
+        Command::Bench { list: true, options, .. } => {
+            print(options.listing()?);
+            Ok(0)
+        }
+        Command::Bench { targets, options, json, .. } => {
+            let report = bench(&targets, &options, |table| print(table))?;
+            if let Some(path) = json {
+                std::fs::write(&path, serde_json::to_string_pretty(&report)?)
+                    .with_context(|| format!("cannot write {}", path.display()))?;
+            }
+            Ok(report.exit_status())
+        }
         Command::Replay { file, target, mut options, files } => {
             options.vectors.insert(0, file);
             publish(&check(&mut Target::start(&target)?, &options)?, &files)

@@ -93,6 +93,11 @@ pub trait Launched: fmt::Debug + Send {
     fn take_log(&mut self) -> Vec<String> {
         Vec::new()
     }
+
+    /// The process group that holds it and nothing else, if there is one.
+    fn process_group(&self) -> Option<u32> {
+        None
+    }
 }
 
 impl Launched for BackgroundServer {
@@ -147,6 +152,11 @@ impl Target {
     /// Whether Lockstep started it, and so may crash it.
     pub fn is_launched(&self) -> bool {
         !matches!(self.spec, TargetSpec::Running(_))
+    }
+
+    /// The process group of a server that was launched as processes.
+    pub fn process_group(&self) -> Option<u32> {
+        self.launched.as_ref()?.process_group()
     }
 
     /// Stops a launched server and starts it again.

@@ -134,6 +134,10 @@ impl Launched for Process {
     fn take_log(&mut self) -> Vec<String> {
         self.log.take()
     }
+
+    fn process_group(&self) -> Option<u32> {
+        Some(self.child.id())
+    }
 }
 
 impl Drop for Process {

@@ -53,6 +53,11 @@ impl Link {
         }
     }
 
+    /// The address that it reached, of all that the name may stand for.
+    pub fn peer_address(&self) -> io::Result<SockAddr> {
+        self.socket.peer_addr()
+    }
+
     /// Sends `bytes`. It reads only while the target will take no more, which keeps a pipeline from
     /// deadlocking. A connection that the target closed is no error here: the next event shows it.
     pub fn send(&mut self, mut bytes: &[u8], timeout: Duration) -> Result<(), Event> {

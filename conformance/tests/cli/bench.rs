@@ -1,0 +1,133 @@
+use std::io::{self, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
+
+use lockstep_client::Client;
+use lockstep_server::BackgroundServer;
+use lockstep_wire::{Command, Decoder, frame};
+use serde_json::Value;
+
+use super::{Folder, zoo};
+
+fn bench(arguments: &[&str], status: i32, part: &str) -> Value {
+    let folder = Folder::new();
+    let quick = ["bench", "--rounds", "2", "--duration", "40ms", "--timeout", "30s", "--json", "j"];
+    folder.expect(&[&quick, arguments].concat(), status, part);
+    serde_json::from_str(&folder.read("j")).unwrap()
+}
+
+/// Passes everything on to `server`, and shows each request to `watch` first.
+fn proxy(server: &BackgroundServer, watch: impl Fn(&[u8]) + Clone + Send + 'static) -> String {
+    let (listener, server) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), server.address().to_string());
+    let address = listener.local_addr().unwrap().to_string();
+    thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let (mut upstream, watch) = (TcpStream::connect(&server).unwrap(), watch.clone());
+            let (mut replies, mut back) =
+                (upstream.try_clone().unwrap(), client.try_clone().unwrap());
+            [&client, &upstream].iter().for_each(|stream| stream.set_nodelay(true).unwrap());
+            thread::spawn(move || io::copy(&mut replies, &mut back));
+            thread::spawn(move || {
+                let mut request = vec![0; 4];
+                while client.read_exact(&mut request[..4]).is_ok() {
+                    request.resize(frame::claimed_length(&request).unwrap(), 0);
+                    client.read_exact(&mut request[4..])?;
+                    watch(&request[4..]);
+                    upstream.write_all(&request)?;
+                }
+                upstream.shutdown(std::net::Shutdown::Both)
+            });
+        }
+    });
+    address
+}
+
+#[test]
+fn every_workload_runs_and_gives_ratios_to_the_first_target() {
+    let report = bench(&["a=builtin", "b=builtin"], 0, "a is");
+    let workloads = report["workloads"].as_array().unwrap();
+    assert_eq!(workloads.len(), 13);
+    for workload in workloads.iter().filter(|w| !w["name"].as_str().unwrap().starts_with("memory"))
+    {
+        let [a, b] = [0, 1].map(|row| &workload["rows"][row]["measured"]);
+        let figure = |name: &str| b[name].as_f64().unwrap();
+        assert!(figure("p50") <= figure("p99") && figure("p99") <= figure("max"), "{workload}");
+        let ratios = [0, 1].map(|round| {
+            a["rounds"][round].as_f64().unwrap() / b["rounds"][round].as_f64().unwrap()
+        });
+        // A starved machine may give a round no operations at all.
+        if ratios.iter().all(|ratio| ratio.is_finite()) {
+            let median = b["first_is_faster_by"][1].as_f64().unwrap();
+            assert!((median - ratios[0].midpoint(ratios[1])).abs() < 1e-6, "{workload}");
+        }
+    }
+}
+
+#[test]
+fn a_wrong_reply_gives_no_figures() {
+    for (fault, workload) in [("key-is-its-hash", "small"), ("version-wraps-at-256", "append-1")] {
+        let (_server, address) = zoo(fault);
+        let folder = Folder::new();
+        let arguments =
+            ["bench", &address, "--filter", workload, "--rounds", "1", "--duration", "2s"];
+        let text = folder.expect(&arguments, 1, "FAILED: wrong reply");
+        assert!(!text.contains("ops/s"), "{text}");
+    }
+}
+
+#[tokio::test]
+async fn a_live_target_gets_only_fresh_keys_and_keeps_none() {
+    let (server, written) = (
+        BackgroundServer::start().unwrap(),
+        Arc::new(Mutex::new(std::collections::HashMap::new())),
+    );
+    let noted = written.clone();
+    let address = proxy(&server, move |payload| {
+        let request = Decoder::default().decode(payload).unwrap();
+        if request.command != Command::Get {
+            let mut noted = noted.lock().unwrap();
+            let largest: &mut usize = noted.entry(request.key.into_owned()).or_default();
+            *largest = payload.len().max(*largest);
+        }
+    });
+    bench(&[&address], 0, "--disposable runs it");
+    Folder::new().expect(&["bench", &address, "--keys", "1000"], 2, "add --disposable");
+    let (client, written) =
+        (Client::new(server.address()).unwrap(), written.lock().unwrap().clone());
+    assert!(written.len() > 10_000);
+    for (key, largest) in written {
+        assert!(key.len() == 32 && key[12..].starts_with(b":ls") && largest < 1 << 20);
+        assert!(!client.exists(key).await.unwrap());
+    }
+}
+
+#[test]
+fn a_fixed_rate_charges_a_stall_to_every_request_that_it_held_up() {
+    let (server, gets) = (BackgroundServer::start().unwrap(), Arc::new(Mutex::new(0)));
+    // The warm-up takes 50 appends, of two requests each, and the stall comes early in the round.
+    let address = proxy(&server, move |_| {
+        let mut count = gets.lock().unwrap();
+        *count += 1;
+        if *count == 110 {
+            thread::sleep(Duration::from_millis(800));
+        }
+    });
+    let folder = Folder::new();
+    let options = "--filter append-1 --rate 200 --rounds 1 --duration 1s --json j".split(' ');
+    folder.expect(&["bench", &address].into_iter().chain(options).collect::<Vec<_>>(), 0, "p99");
+    let report: Value = serde_json::from_str(&folder.read("j")).unwrap();
+    let figures = &report["workloads"][0]["rows"][0]["measured"];
+    assert!(figures["p50"].as_f64().unwrap() > 100_000.0, "{figures}");
+    assert!(figures["operations_per_second"].as_f64().unwrap() <= 200.0, "{figures}");
+}
+
+#[test]
+fn usage_errors_and_runs_that_measure_nothing() {
+    let folder = Folder::new();
+    folder.expect(&["bench", "--list", "--filter", "append*"], 0, "append-20");
+    folder.expect(&["bench", "--filter", "nothing"], 2, "matches no workload");
+    folder.expect(&["bench", "--filter", "memory-small"], 2, "launches as processes");
+}
