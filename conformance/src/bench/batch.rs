@@ -2,6 +2,8 @@
 
 use std::io::IoSlice;
 
+use lockstep_wire::Framing;
+
 /// Shorter values are cheaper to copy than to keep apart.
 const SHORTEST_BORROWED: usize = 2048;
 
@@ -67,6 +69,7 @@ pub(super) enum Counts {
 
 #[derive(Default)]
 pub(super) struct Batch<'v> {
+    pub framing: Framing,
     pub requests: Spliced<'v>,
     /// If empty, one wire frame is read for the script to judge.
     pub replies: Spliced<'v>,

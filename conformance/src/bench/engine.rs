@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use hdrhistogram::Histogram;
-use lockstep_wire::frame;
+use lockstep_wire::Framing;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::time::{ClockId, clock_gettime};
@@ -41,6 +41,7 @@ pub(super) struct Pace {
     /// Operations a second.
     pub rate: Option<u32>,
     pub timeout: Duration,
+    pub framing: Framing,
 }
 
 pub(super) struct Round {
@@ -113,7 +114,9 @@ pub(super) fn run<'v>(
         }
         let interval = interval.filter(|_| script.operations_per_turn() > 0);
         let due = start + interval.unwrap_or_default() * position / count;
-        connections.push(Connection::new(&mut **script, socket, due, interval));
+        let mut connection = Connection::new(&mut **script, socket, due, interval);
+        connection.batch.framing = pace.framing;
+        connections.push(connection);
     }
     let mut generator = Generator {
         address,
@@ -326,7 +329,7 @@ impl<'s, 'v> Connection<'s, 'v> {
             self.inbox.extend_from_slice(bytes);
             let mut unread = &self.inbox[..];
             let Some(payload) =
-                frame::take(&mut unread, MAX_JUDGED_BYTES).context("wrong reply")?
+                self.batch.framing.take(&mut unread, MAX_JUDGED_BYTES).context("wrong reply")?
             else {
                 return Ok((Counts::Later, 0, false));
             };

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use fastrand::Rng;
 use lockstep_php::Scalar;
-use lockstep_wire::{encode, frame, reply};
+use lockstep_wire::{encode, reply};
 
 use super::batch::{Batch, Counts};
 use super::engine::Script;
@@ -144,7 +144,9 @@ impl<'v> Keyed<'v> {
                 self.counter += 1;
                 let key = self.key.number(self.counter_key);
                 wire(batch, |out| encode::increment(key, b"i:1;", out), None, None);
-                frame::write(&Scalar::Int(self.counter).serialize(), &mut batch.replies.bytes);
+                batch
+                    .framing
+                    .write(&Scalar::Int(self.counter).serialize(), &mut batch.replies.bytes);
                 batch.end_reply();
             }
         }

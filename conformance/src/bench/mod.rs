@@ -162,12 +162,12 @@ impl<'b> Bench<'b> {
         let mut entries: Vec<Result<Entry<'b>, &str>> =
             contenders.iter().enumerate().map(enter).collect();
         let BenchOptions { rounds, duration, rate, .. } = *self.options;
+        let SessionOptions { timeout, framing, .. } = self.options.session;
         // Round 0 warms up, and is dropped.
         for round in 0..=rounds {
             show_progress(&format!("{}: round {round} of {rounds}", self.workload.name));
             let duration = if round == 0 { duration / 4 } else { duration };
-            let pace =
-                Pace { duration: Some(duration), rate, timeout: self.options.session.timeout };
+            let pace = Pace { duration: Some(duration), rate, timeout, framing };
             for (contender, entry) in contenders.iter().zip(&mut entries) {
                 let Ok(Entry { scripts, rounds }) = entry else { continue };
                 let Ok(done) = rounds else { continue };
@@ -216,7 +216,8 @@ impl<'b> Bench<'b> {
         phase: Phase,
     ) -> Result<Round> {
         scripts.iter_mut().for_each(|script| script.begin(phase));
-        let pace = Pace { duration: None, rate: None, timeout: self.options.session.timeout };
+        let SessionOptions { timeout, framing, .. } = self.options.session;
+        let pace = Pace { duration: None, rate: None, timeout, framing };
         engine::run(contender.address(), scripts, pace)
     }
 

@@ -1,7 +1,7 @@
 //! Requests and their one right reply, for the wire protocol and for the two peers.
 
 use lockstep_php::Scalar;
-use lockstep_wire::frame::{self, HEADER_BYTES};
+use lockstep_wire::frame::HEADER_BYTES;
 use lockstep_wire::{encode, reply};
 
 use super::batch::Batch;
@@ -129,10 +129,10 @@ pub(super) fn wire<'v>(
         batch.requests.push_value(value);
         batch.requests.bytes.extend(closing);
     }
-    let header = frame::header(batch.requests.len() - start - HEADER_BYTES);
+    let header = batch.framing.header(batch.requests.len() - start - HEADER_BYTES);
     batch.requests.bytes[header_at..][..HEADER_BYTES].copy_from_slice(&header);
     if let Some(answer) = answer {
-        batch.replies.push(&frame::header(answer.len()));
+        batch.replies.push(&batch.framing.header(answer.len()));
         batch.replies.push_value(answer);
         batch.end_reply();
     }

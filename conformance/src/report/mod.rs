@@ -83,12 +83,31 @@ pub struct Failure {
     pub location: Option<String>,
     /// The steps that led there.
     pub exchange: Vec<String>,
+    /// For a concurrency failure, the same steps in time.
+    pub timeline: Vec<Span>,
     /// Labelled facts, in order: `expected`, `actual`, and whatever else helps.
     pub details: Vec<(String, String)>,
     /// What a launched target printed meanwhile.
     pub log: Vec<String>,
     /// The command that reruns it.
     pub rerun: Option<String>,
+}
+
+/// One command of a concurrent history, from its request to its reply.
+#[derive(Debug, Clone, Serialize)]
+pub struct Span {
+    /// What the failure's text calls it, after `#`.
+    pub number: usize,
+    /// The connection that sent it.
+    pub connection: usize,
+    /// When it was sent, in nanoseconds from the first of the timeline.
+    pub called: u64,
+    /// When its reply came, if one did.
+    pub returned: Option<u64>,
+    /// The request and its reply.
+    pub text: String,
+    /// No order explains its reply.
+    pub is_stuck: bool,
 }
 
 impl Failure {

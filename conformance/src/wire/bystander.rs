@@ -37,6 +37,11 @@ pub struct Bystander {
     since: Instant,
 }
 
+fn connect(session: &Session<'_>, timeout: Duration) -> std::io::Result<Link> {
+    let endpoint = session.endpoint();
+    Ok(Link::connect(endpoint.address, timeout)?.framed(endpoint.framing))
+}
+
 fn ask(link: &mut Link, request: impl FnOnce(&mut Vec<u8>), timeout: Duration) -> Event {
     link.send(&encoded(|out| frame::write_with(out, request)), timeout)
         .map_or_else(|event| event, |()| link.next_event(timeout))
@@ -46,7 +51,7 @@ impl Bystander {
     /// Stores its keys. Whether the target gets them right at once is for other cases to judge.
     pub fn arrive(session: &Session<'_>) -> std::io::Result<Self> {
         let (namespace, timeout) = (Namespace::fresh(), session.rules(false).timeout);
-        let mut link = Link::connect(session.target().address(), timeout)?;
+        let mut link = connect(session, timeout)?;
         let mut stored = Vec::new();
         for (size, store) in VALUE_BYTES.into_iter().flat_map(|size| {
             [(size, encode::set as fn(&[u8], &[u8], &mut Vec<u8>)), (size, encode::add)]
@@ -97,9 +102,7 @@ impl Bystander {
 
     fn verdict(&mut self, session: &Session<'_>, timeout: Duration) -> Verdict {
         let waited = self.since.elapsed();
-        if let Some(Ok(fresh)) =
-            (waited > PING_INTERVAL).then(|| Link::connect(session.target().address(), timeout))
-        {
+        if let Some(Ok(fresh)) = (waited > PING_INTERVAL).then(|| connect(session, timeout)) {
             self.link = fresh;
         }
         for (name, before) in &self.stored {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use lockstep_wire::Framing;
 
 use super::bystander::{self, Bystander};
 use super::concurrent;
@@ -13,7 +14,7 @@ use super::generated::lower::Lowered;
 use super::generated::search::{self, Finding, Judge, Purpose, SearchOptions};
 use super::script::Step;
 use super::session::{Session, SessionOptions};
-use super::vector;
+use super::{v2, vector};
 use crate::namespace::Namespace;
 use crate::report::{Failure, Report};
 use crate::requirements;
@@ -76,6 +77,9 @@ impl CheckOptions {
             .flat_map(|path| ["--vectors".to_owned(), path.display().to_string()])
             .collect();
         words.extend(self.session.disposable.then(|| "--disposable".to_owned()));
+        if self.session.framing != Framing::V1 {
+            words.extend(["--framing".to_owned(), self.session.framing.to_string()]);
+        }
         if self.session.timeout != SessionOptions::default().timeout {
             words.extend([
                 "--timeout".to_owned(),
@@ -246,6 +250,7 @@ pub fn run_vector(
     }
     let verdict = match trial.failure(&namespace, Some(&case.file)) {
         Some(failure) => Verdict::Failed(Box::new(failure)),
+        None if trial.outcome.is_refused => Verdict::Allowed(v2::REFUSED.to_owned()),
         None if !trial.outcome.is_unfinished => Verdict::Passed,
         None if crate::interrupt::requested() => {
             Verdict::Unknown("not run: interrupted".to_owned())

@@ -11,6 +11,7 @@ use super::generated::search::{self, Finding, Judge, Purpose};
 use super::play::{Deviation, Rules};
 use super::script::{Event, Step};
 use super::session::{Session, Trial};
+use super::v2;
 use crate::namespace::Namespace;
 use crate::report::{Failure, Report};
 use crate::source::CaseText;
@@ -152,12 +153,9 @@ fn first_to_part(trials: &[Trial<'_>; 2]) -> Option<usize> {
     let place = |side: usize| {
         let other = &trials[1 - side].outcome;
         // Past the point where the other ran out of time there is nothing to compare with.
-        trials[side]
-            .outcome
-            .deviations
-            .get(shared)
-            .map(|deviation| deviation.index)
-            .filter(|index| !other.is_unfinished || *index < other.played.len())
+        trials[side].outcome.deviations.get(shared).map(|deviation| deviation.index).filter(
+            |index| !(other.is_unfinished || other.is_refused) || *index < other.played.len(),
+        )
     };
     let fell_over_alone =
         |side: &usize| trials[*side].aftermath.is_some() && trials[1 - side].aftermath.is_none();
@@ -168,6 +166,13 @@ fn first_to_part(trials: &[Trial<'_>; 2]) -> Option<usize> {
 }
 
 fn branches_taken([a, b]: &[Trial<'_>; 2], namespace: &Namespace) -> Comparison {
+    if a.outcome.is_refused != b.outcome.is_refused {
+        return Comparison::Allowed(format!(
+            "{}: {}",
+            SIDES[usize::from(b.outcome.is_refused)],
+            v2::REFUSED
+        ));
+    }
     let parting = a
         .outcome
         .played

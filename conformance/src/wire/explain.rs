@@ -50,7 +50,12 @@ pub fn explain(outcome: &Outcome<'_>, deviation: &Deviation, namespace: &Namespa
 
 /// The payload of the earliest request on the last step's connection that had no reply before that step.
 pub fn unanswered_request(played: &[(&str, &Step)]) -> Option<Vec<u8>> {
-    let ((connection, last), earlier) = played.split_last()?;
+    unanswered_requests(played).into_iter().next()
+}
+
+/// That request, and those that were sent after it.
+pub fn unanswered_requests(played: &[(&str, &Step)]) -> Vec<Vec<u8>> {
+    let Some(((connection, last), earlier)) = played.split_last() else { return Vec::new() };
     let (mut stream, mut answered) = (Vec::new(), 0);
     for (_, step) in earlier.iter().filter(|(name, _)| name == connection) {
         step.action.append_sent(&mut stream);
@@ -63,8 +68,9 @@ pub fn unanswered_request(played: &[(&str, &Step)]) -> Option<Vec<u8>> {
     let mut rest = &stream[..];
     std::iter::from_fn(|| frame::take(&mut rest, usize::MAX).ok()?)
         .filter(|payload| *payload != frame::PING)
-        .nth(answered)
+        .skip(answered)
         .map(<[u8]>::to_vec)
+        .collect()
 }
 
 /// What a request is called: its command, if it has one.

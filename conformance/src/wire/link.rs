@@ -4,11 +4,12 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
-use lockstep_wire::{Address, frame};
+use lockstep_wire::{Address, Framing};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use socket2::{Domain, SockAddr, Socket, Type};
 
 use super::script::Event;
+use super::v2::Reframer;
 
 /// The longest reply, and the most unread bytes. Canonical text can be longer than what was sent.
 const MAX_BUFFERED_BYTES: usize = 64 << 20;
@@ -24,6 +25,8 @@ pub struct Link {
     /// How much of the inbox has been handed out.
     taken: usize,
     is_closed: bool,
+    framing: Framing,
+    reframer: Reframer,
 }
 
 impl Link {
@@ -40,7 +43,14 @@ impl Link {
                 socket.set_tcp_nodelay(true)?;
             }
             socket.set_nonblocking(true)?;
-            Ok(Link { socket, inbox: Vec::new(), taken: 0, is_closed: false })
+            Ok(Link {
+                socket,
+                inbox: Vec::new(),
+                taken: 0,
+                is_closed: false,
+                framing: Framing::V1,
+                reframer: Reframer::default(),
+            })
         };
         match address {
             Address::Unix(path) => open(SockAddr::unix(path)?),
@@ -53,6 +63,11 @@ impl Link {
         }
     }
 
+    /// Speaks `framing` to the target. What is given to [`Link::send`] is still framed as in 1.x.
+    pub fn framed(self, framing: Framing) -> Self {
+        Link { framing, ..self }
+    }
+
     /// The address that it reached, of all that the name may stand for.
     pub fn peer_address(&self) -> io::Result<SockAddr> {
         self.socket.peer_addr()
@@ -60,7 +75,9 @@ impl Link {
 
     /// Sends `bytes`. It reads only while the target will take no more, which keeps a pipeline from
     /// deadlocking. A connection that the target closed is no error here: the next event shows it.
-    pub fn send(&mut self, mut bytes: &[u8], timeout: Duration) -> Result<(), Event> {
+    pub fn send(&mut self, bytes: &[u8], timeout: Duration) -> Result<(), Event> {
+        let translated = (self.framing == Framing::V2).then(|| self.reframer.translate(bytes));
+        let mut bytes = translated.as_deref().unwrap_or(bytes);
         let deadline = Instant::now() + timeout;
         while !bytes.is_empty() {
             match self.socket.write(bytes) {
@@ -92,7 +109,7 @@ impl Link {
         loop {
             let mut unread = &self.inbox[self.taken..];
             let sample = |bytes: &[u8]| bytes[..bytes.len().min(SAMPLE_BYTES)].to_vec();
-            match frame::take(&mut unread, MAX_BUFFERED_BYTES) {
+            match self.framing.take(&mut unread, MAX_BUFFERED_BYTES) {
                 Ok(Some(payload)) => {
                     self.taken = self.inbox.len() - unread.len();
                     return Event::Reply(payload.to_vec());

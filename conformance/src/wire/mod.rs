@@ -14,4 +14,5 @@ pub mod rerecord;
 pub mod script;
 pub mod session;
 pub mod spell;
+pub mod v2;
 pub mod vector;

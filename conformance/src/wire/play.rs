@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use lockstep_wire::{Address, frame};
+use lockstep_wire::{Address, Framing, frame};
 
 use super::link::Link;
 use super::script::{Action, Event, Expectation, FIRST_CONNECTION, Step};
+use super::v2;
 
 /// Long enough for a server to read one piece of a frame before the next arrives.
 const CUT_PAUSE: Duration = Duration::from_micros(150);
@@ -23,6 +24,10 @@ pub trait Server {
     type Connection: Connection;
     /// Opens one.
     fn connect(&self, timeout: Duration) -> Result<Self::Connection, Event>;
+    /// Which original it stands for.
+    fn framing(&self) -> Framing {
+        Framing::V1
+    }
     /// Lets time pass.
     fn wait(&self, time: Duration) {
         std::thread::sleep(time);
@@ -37,11 +42,25 @@ pub trait Connection {
     fn next_event(&mut self, timeout: Duration) -> Event;
 }
 
-impl Server for &Address {
+/// A real server, and how to speak to it.
+#[derive(Debug, Clone, Copy)]
+#[allow(missing_docs, reason = "described above")]
+pub struct Endpoint<'a> {
+    pub address: &'a Address,
+    pub framing: Framing,
+}
+
+impl Server for Endpoint<'_> {
     type Connection = Link;
 
     fn connect(&self, timeout: Duration) -> Result<Link, Event> {
-        Link::connect(self, timeout).map_err(|error| Event::Unreachable(error.to_string()))
+        let link = Link::connect(self.address, timeout)
+            .map_err(|error| Event::Unreachable(error.to_string()))?;
+        Ok(link.framed(self.framing))
+    }
+
+    fn framing(&self) -> Framing {
+        self.framing
     }
 }
 
@@ -88,6 +107,8 @@ pub struct Outcome<'s> {
     pub operations: u64,
     /// The deadline passed first.
     pub is_unfinished: bool,
+    /// It ended early, at a request that 2.x may refuse.
+    pub is_refused: bool,
 }
 
 /// Plays `steps`, then `probe` on each connection that is still open and between frames.
@@ -201,8 +222,9 @@ impl<'s, S: Server> Player<'s, S> {
         if expectation.admits(&event) {
             return Ok(());
         }
-        let is_in_step = matches!((expectation, &event), (Expectation::Reply(_), Event::Reply(_)));
+        let is_reply = matches!((expectation, &event), (Expectation::Reply(_), Event::Reply(_)));
         let stop = self.deviate(event);
+        let is_in_step = is_reply && !self.outcome.is_refused;
         if self.rules.play_on && is_in_step && self.outcome.deviations.len() < MAX_DEVIATIONS {
             Ok(())
         } else {
@@ -223,7 +245,11 @@ impl<'s, S: Server> Player<'s, S> {
     }
 
     fn deviate(&mut self, event: Event) -> Stop {
-        self.outcome.deviations.push(Deviation { index: self.outcome.played.len() - 1, event });
+        if self.server.framing() == Framing::V2 && v2::is_refusal(&self.outcome.played, &event) {
+            self.outcome.is_refused = true;
+        } else {
+            self.outcome.deviations.push(Deviation { index: self.outcome.played.len() - 1, event });
+        }
         Stop
     }
 

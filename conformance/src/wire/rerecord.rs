@@ -106,6 +106,7 @@ fn record_case(
 /// New text for the lines whose replies differed.
 fn edits(trial: &Trial<'_>, namespace: &Namespace) -> Result<Vec<(usize, String)>> {
     let outcome = &trial.outcome;
+    ensure!(!outcome.is_refused, super::v2::REFUSED);
     let summary = || {
         trial
             .failure(namespace, None)

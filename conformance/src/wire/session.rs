@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use lockstep_php::{Document, Scalar};
-use lockstep_wire::{encode, frame};
+use lockstep_wire::{Framing, encode, frame};
 
 use super::explain::{actual, explain};
 use super::generated::search::Purpose;
 use super::link::Link;
-use super::play::{Outcome, Rules, play};
+use super::play::{Endpoint, Outcome, Rules, Server, play};
 use super::script::{Action, Event, Expectation, Step, encoded};
 use crate::interrupt;
 use crate::namespace::Namespace;
@@ -34,11 +34,14 @@ pub struct SessionOptions {
     /// How long to wait for one reply. A whole case gets twelve times this
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = parse_time)]
     pub timeout: Duration,
+    /// 2.x for localzet Storage 2.x, whose length field leaves the header out, and which refuses objects
+    #[arg(long, value_name = "1.x|2.x", default_value_t)]
+    pub framing: Framing,
 }
 
 impl Default for SessionOptions {
     fn default() -> Self {
-        SessionOptions { disposable: false, timeout: Duration::from_secs(5) }
+        SessionOptions { disposable: false, timeout: Duration::from_secs(5), framing: Framing::V1 }
     }
 }
 
@@ -55,6 +58,14 @@ pub fn parse_time(text: &str) -> Result<Duration> {
         "the time must be more than zero and at most a year"
     );
     Ok(time)
+}
+
+/// What to tell a user whose target speaks `framing`, which they did not ask for.
+pub fn other_framing(framing: Framing) -> String {
+    let counts = if framing == Framing::V1 { "counts" } else { "leaves out" };
+    format!(
+        "the target's length field {counts} the header, as in localzet Storage {framing}; if that is intended, pass --framing {framing}"
+    )
 }
 
 /// A target in use.
@@ -134,6 +145,11 @@ impl<'t> Session<'t> {
         self.target
     }
 
+    /// Where to connect. A restart changes this.
+    pub fn endpoint(&self) -> Endpoint<'_> {
+        Endpoint { address: self.target.address(), framing: self.options.framing }
+    }
+
     /// Whether hazardous cases may run.
     pub fn is_disposable(&self) -> bool {
         self.options.disposable || self.target.is_launched()
@@ -192,7 +208,7 @@ impl<'t> Session<'t> {
             |payload: &[u8]| Step::from(Action::Expect(Expectation::Reply(payload.to_vec())));
         let mut probe = vec![send(encode::get), reply(b"N;"), send(encode::delete), reply(b"b:1;")];
         let outcome =
-            play(self.target.address(), &probe, &[], Rules { play_on: true, ..self.rules(false) });
+            play(self.endpoint(), &probe, &[], Rules { play_on: true, ..self.rules(false) });
         let mut answers = Vec::new();
         for deviation in &outcome.deviations {
             match &deviation.event {
@@ -203,10 +219,17 @@ impl<'t> Session<'t> {
                     answers.push((deviation.index, reply(payload)))
                 }
                 _ => {
-                    return Err(Box::new(Failure {
+                    let mut failure = Failure {
                         log: self.target.take_log(),
                         ..explain(&outcome, deviation, &namespace)
-                    }));
+                    };
+                    let other =
+                        Endpoint { framing: self.options.framing.other(), ..self.endpoint() };
+                    let retry = play(other, &probe, &[], self.rules(true));
+                    if retry.deviations.is_empty() && !retry.is_unfinished {
+                        failure.summary = other_framing(other.framing);
+                    }
+                    return Err(Box::new(failure));
                 }
             }
         }
@@ -229,7 +252,7 @@ impl<'t> Session<'t> {
         rules: Rules,
     ) -> Trial<'s> {
         self.target.take_log();
-        let outcome = play(self.target.address(), steps, probe, rules);
+        let outcome = play(self.endpoint(), steps, probe, rules);
         let aftermath = self.remove(written, rules.timeout.max(self.rules(true).timeout)).err();
         let log = if outcome.deviations.is_empty() && aftermath.is_none() {
             Vec::new()
@@ -270,8 +293,7 @@ impl<'t> Session<'t> {
             .into_iter()
             .chain([&spare[..]])
             .collect();
-        let mut link = Link::connect(self.target.address(), timeout)
-            .map_err(|error| Event::Unreachable(error.to_string()))?;
+        let mut link = self.endpoint().connect(timeout)?;
         // A fault in pipelining is for its own cases to find, so a few keys go one at a time.
         for batch in keys.chunks(if keys.len() <= 8 { 1 } else { DELETES_AT_ONCE }) {
             let mut frames = Vec::new();

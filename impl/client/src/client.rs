@@ -4,7 +4,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use lockstep_php::{Key, Number, Scalar};
 use lockstep_wire::encode::{self, CAS_VALUE_SLOT, VALUE_SLOT};
-use lockstep_wire::frame::{HEADER_BYTES, header};
+use lockstep_wire::frame::HEADER_BYTES;
 use lockstep_wire::reply;
 use md5::{Digest, Md5};
 
@@ -131,7 +131,7 @@ impl Client {
         if size > limit {
             return Err(Error::RequestTooLarge { size, limit });
         }
-        frame[..HEADER_BYTES].copy_from_slice(&header(size - HEADER_BYTES));
+        frame[..HEADER_BYTES].copy_from_slice(&self.options.framing.header(size - HEADER_BYTES));
         let shard = match self.shards.len() {
             1 => 0,
             count => crc32fast::hash(&key.into_bytes()) as usize % count,

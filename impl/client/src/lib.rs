@@ -73,6 +73,6 @@ pub use client::Client;
 pub use error::Error;
 pub use key::ToKey;
 pub use lockstep_php::{Key, Number};
-pub use lockstep_wire::Address;
+pub use lockstep_wire::{Address, Framing};
 pub use options::Options;
 pub use value::{Entries, FromPhp, MAX_DEPTH, Raw, ToPhp, Value, ValueError};

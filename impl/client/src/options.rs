@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use lockstep_wire::frame::MAX_REQUEST_BYTES;
+use lockstep_wire::frame::{Framing, MAX_REQUEST_BYTES};
 
 /// The settings of a [`Client`](crate::Client).
 ///
@@ -24,6 +24,8 @@ pub struct Options {
     pub max_request_size: usize,
     /// How often [`Client::update`](crate::Client::update) tries. 64.
     pub update_attempts: u32,
+    /// [`Framing::V2`] for localzet Storage 2.x. [`Framing::V1`].
+    pub framing: Framing,
 }
 
 impl Default for Options {
@@ -34,6 +36,7 @@ impl Default for Options {
             max_reply_size: 16 << 20,
             max_request_size: MAX_REQUEST_BYTES,
             update_attempts: 64,
+            framing: Framing::V1,
         }
     }
 }

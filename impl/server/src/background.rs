@@ -3,7 +3,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::mpsc;
 use std::thread::JoinHandle;
 
-use lockstep_wire::Address;
+use lockstep_wire::{Address, Framing};
 use tokio::sync::oneshot;
 
 use crate::{Listener, MemoryStore, Store, serve};
@@ -18,11 +18,24 @@ pub struct BackgroundServer {
 impl BackgroundServer {
     /// Starts an empty memory store on a free loopback port.
     pub fn start() -> io::Result<Self> {
-        Self::start_with(SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into(), MemoryStore::default())
+        Self::start_framed(Framing::V1)
+    }
+
+    /// The same, in this framing.
+    pub fn start_framed(framing: Framing) -> io::Result<Self> {
+        Self::spawn(
+            SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into(),
+            MemoryStore::default(),
+            framing,
+        )
     }
 
     /// Starts `store` on `address`.
     pub fn start_with(address: Address, store: impl Store) -> io::Result<Self> {
+        Self::spawn(address, store, Framing::V1)
+    }
+
+    fn spawn(address: Address, store: impl Store, framing: Framing) -> io::Result<Self> {
         let (stop, stopped) = oneshot::channel();
         let (report, reported) = mpsc::channel();
         let thread =
@@ -32,7 +45,7 @@ impl BackgroundServer {
                     .build()
                     .and_then(|runtime| {
                         runtime.block_on(async {
-                            let listener = Listener::bind(&address).await?;
+                            let listener = Listener::bind(&address).await?.with_framing(framing);
                             let _ = report.send(Ok(listener.address().clone()));
                             serve(listener, store, stopped).await;
                             Ok(())

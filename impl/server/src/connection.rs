@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use lockstep_wire::{Decoder, Refusal, Request, frame};
+use lockstep_wire::{Decoder, Framing, Refusal, Request, frame};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::{Replies, Store};
@@ -20,14 +20,15 @@ pub(crate) async fn serve(
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
     peer: &str,
     store: &impl Store,
+    framing: Framing,
 ) -> io::Result<()> {
     let mut input = Vec::with_capacity(FIRST_BUFFER_BYTES);
     let mut decoder = Decoder::default();
-    let mut replies = Replies::default();
+    let mut replies = Replies::new(framing);
     while stream.read_buf(&mut input).await? > 0 {
         let mut unread = &input[..];
         let mut requests = Vec::new();
-        let refusal = decode_frames(&mut unread, &mut decoder, &mut requests).err();
+        let refusal = decode_frames(framing, &mut unread, &mut decoder, &mut requests).err();
         let mut pending = &requests[..];
         while !pending.is_empty() {
             match store.execute(pending, &mut replies).await {
@@ -44,17 +45,18 @@ pub(crate) async fn serve(
         }
         let consumed = input.len() - unread.len();
         drop(requests);
-        make_room(&mut input, consumed);
+        make_room(&mut input, consumed, framing);
     }
     Ok(())
 }
 
 fn decode_frames<'a>(
+    framing: Framing,
     unread: &mut &'a [u8],
     decoder: &mut Decoder,
     requests: &mut Vec<Request<'a>>,
 ) -> Result<(), Refusal> {
-    while let Some(payload) = frame::take(unread, frame::MAX_REQUEST_BYTES)? {
+    while let Some(payload) = framing.take_request(unread)? {
         if payload != frame::PING {
             requests.push(decoder.decode(payload)?);
         }
@@ -63,14 +65,14 @@ fn decode_frames<'a>(
 }
 
 /// The buffer grows only when bytes have filled it, so a claimed length alone costs nothing.
-fn make_room(input: &mut Vec<u8>, consumed: usize) {
+fn make_room(input: &mut Vec<u8>, consumed: usize, framing: Framing) {
     let capacity = input.capacity();
     let was_full = input.len() == capacity;
     input.drain(..consumed);
     if input.is_empty() && capacity > KEPT_BUFFER_BYTES {
         input.shrink_to(FIRST_BUFFER_BYTES);
     } else if was_full {
-        let wanted = frame::claimed_length(input).unwrap_or(0).max(PIPELINE_BUFFER_BYTES);
+        let wanted = framing.claimed_length(input).unwrap_or(0).max(PIPELINE_BUFFER_BYTES);
         input.reserve_exact(wanted.min(4 * capacity).saturating_sub(input.len()));
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use lockstep_wire::Address;
+use lockstep_wire::{Address, Framing};
 use tokio::net::{TcpListener, TcpSocket, UnixListener, UnixStream};
 use tokio::task::JoinSet;
 
@@ -20,6 +20,7 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 pub struct Listener {
     socket: Socket,
     address: Address,
+    framing: Framing,
 }
 
 #[derive(Debug)]
@@ -45,6 +46,7 @@ impl Listener {
                 Ok(Listener {
                     address: listener.local_addr()?.into(),
                     socket: Socket::Tcp(listener),
+                    framing: Framing::V1,
                 })
             }
             Address::Unix(path) => {
@@ -54,9 +56,16 @@ impl Listener {
                 Ok(Listener {
                     socket: Socket::Unix(UnixListener::bind(path)?, path.clone()),
                     address: address.clone(),
+                    framing: Framing::V1,
                 })
             }
         }
+    }
+
+    /// Serves its clients in this framing.
+    pub fn with_framing(mut self, framing: Framing) -> Self {
+        self.framing = framing;
+        self
     }
 
     /// Where clients can connect.
@@ -69,18 +78,19 @@ impl Listener {
         store: &Arc<impl Store>,
         connections: &mut JoinSet<io::Result<()>>,
     ) -> io::Result<()> {
-        let store = Arc::clone(store);
+        let (store, framing) = (Arc::clone(store), self.framing);
         match &self.socket {
             Socket::Tcp(listener) => {
                 let (stream, peer) = listener.accept().await?;
                 connections.spawn(async move {
                     stream.set_nodelay(true)?;
-                    connection::serve(stream, &peer.to_string(), &*store).await
+                    connection::serve(stream, &peer.to_string(), &*store, framing).await
                 })
             }
             Socket::Unix(listener, _) => {
                 let (stream, _) = listener.accept().await?;
-                connections.spawn(async move { connection::serve(stream, "unix", &*store).await })
+                connections
+                    .spawn(async move { connection::serve(stream, "unix", &*store, framing).await })
             }
         };
         Ok(())

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use clap::Parser;
 use lockstep_server::{Listener, MemoryStore, Store, serve};
-use lockstep_wire::Address;
+use lockstep_wire::{Address, Framing};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// A drop-in server for localzet Storage and Workerman GlobalData.
@@ -15,6 +15,9 @@ struct Options {
     /// HOST:PORT or unix:PATH. The protocol has no authentication: whoever can connect has all the data.
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8008")]
     listen: Address,
+    /// 1.x for the clients of localzet Storage 1.x and GlobalData, 2.x for those of localzet Storage 2.x.
+    #[arg(long, value_name = "1.x|2.x", default_value_t)]
+    framing: Framing,
     /// Keep values in this FoundationDB cluster, which any number of servers can share, instead of in memory.
     #[arg(long, value_name = "CLUSTER_FILE")]
     fdb: Option<PathBuf>,
@@ -72,6 +75,6 @@ async fn run(options: &Options, store: impl Store) -> anyhow::Result<()> {
         .await
         .with_context(|| format!("cannot listen on {}", options.listen))?;
     tracing::info!(address = %listener.address(), "listening");
-    serve(listener, store, shutdown).await;
+    serve(listener.with_framing(options.framing), store, shutdown).await;
     Ok(())
 }

@@ -1,7 +1,7 @@
 use std::io::{self, IoSlice};
 
 use bytes::Bytes;
-use lockstep_wire::frame;
+use lockstep_wire::Framing;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 /// With this much waiting, a connection's requests stop running until its client has read it.
@@ -10,6 +10,7 @@ const FULL_BYTES: usize = 128 << 10;
 /// The replies that wait to be written to one connection.
 #[derive(Debug, Default)]
 pub struct Replies {
+    framing: Framing,
     copied: Vec<u8>,
     /// Payloads that are written from where they are stored, each after so many bytes of `copied`.
     shared: Vec<(usize, Bytes)>,
@@ -17,14 +18,18 @@ pub struct Replies {
 }
 
 impl Replies {
+    pub(crate) fn new(framing: Framing) -> Self {
+        Replies { framing, ..Replies::default() }
+    }
+
     /// Adds a reply by copying its payload.
     pub fn push(&mut self, payload: &[u8]) {
-        frame::write(payload, &mut self.copied);
+        self.framing.write(payload, &mut self.copied);
     }
 
     /// Adds a reply without copying its payload.
     pub fn push_shared(&mut self, payload: Bytes) {
-        self.copied.extend_from_slice(&frame::header(payload.len()));
+        self.copied.extend_from_slice(&self.framing.header(payload.len()));
         self.shared_bytes += payload.len();
         self.shared.push((self.copied.len(), payload));
     }

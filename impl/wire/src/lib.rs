@@ -8,3 +8,4 @@ pub mod reply;
 
 pub use address::{Address, AddressError};
 pub use decode::{Command, Decoder, Refusal, Request};
+pub use frame::Framing;

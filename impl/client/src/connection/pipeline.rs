@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
 use lockstep_wire::Address;
-use lockstep_wire::frame::{self, HEADER_BYTES, PING};
+use lockstep_wire::frame::{HEADER_BYTES, PING};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
@@ -279,7 +279,7 @@ impl<'c> Pipeline<'c> {
     }
 
     fn send(&mut self, payload: &[u8]) {
-        self.output.extend_from_slice(&frame::header(payload.len()));
+        self.output.extend_from_slice(&self.calls.options.framing.header(payload.len()));
         self.output.extend_from_slice(payload);
     }
 
@@ -303,7 +303,9 @@ impl<'c> Pipeline<'c> {
         if self.in_flight.is_empty() && !self.input.is_empty() {
             return Err(End::Retired);
         }
-        let Some(size) = frame::claimed_length(&self.input) else { return Ok(None) };
+        let Some(size) = self.calls.options.framing.claimed_length(&self.input) else {
+            return Ok(None);
+        };
         let limit = self.calls.options.max_reply_size;
         if size > limit {
             return Err(self.fail_oldest(|address, may_have_applied| Error::ReplyTooLarge {
