@@ -18,6 +18,10 @@ fn run(fault: &'static Fault, seed: u64) -> Report {
     options.suite.fail_fast = true;
     options.session.disposable = std::env::var_os("ZOO_LIVE").is_none();
     options.suite.filter.extend(std::env::var("ZOO_FILTER"));
+    if let Kind::Pressure(case) = fault.kind {
+        options.suite.filter = vec![case.to_owned()];
+        options.session.timeout = Duration::from_secs(2);
+    }
     // The usual histories and no more, however busy this machine is.
     options.search.time_limit = Duration::from_secs(600);
     options.search.shrink_time = Duration::from_secs(if must_shrink(fault) { 600 } else { 2 });

@@ -15,6 +15,7 @@ pub(crate) use log::Log;
 pub(crate) use log::last_lines;
 pub(crate) use process::PHP_LAUNCHER;
 use process::Process;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::containers::{ContainerServer, ServerSpec};
 
@@ -117,6 +118,9 @@ pub struct Target {
 impl Target {
     /// Launches the server if `spec` asks for that, and waits until it listens.
     pub fn start(spec: &TargetSpec) -> Result<Self> {
+        // Before the launch, so that a verdict does not depend on the shell's soft limit.
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
         let failed = || format!("cannot start {spec}");
         let launched: Box<dyn Launched> = match spec {
             TargetSpec::Running(address) => {

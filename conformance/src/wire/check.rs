@@ -14,7 +14,7 @@ use super::generated::lower::Lowered;
 use super::generated::search::{self, Finding, Judge, Purpose, SearchOptions};
 use super::script::Step;
 use super::session::{Session, SessionOptions};
-use super::{v2, vector};
+use super::{limits, v2, vector};
 use crate::namespace::Namespace;
 use crate::report::{Failure, Report};
 use crate::requirements;
@@ -56,6 +56,7 @@ impl CheckOptions {
         let generated = search::catalogue()
             .chain(concurrent::catalogue())
             .chain([bystander::info()])
+            .chain(limits::catalogue())
             .filter(|_| self.vectors.is_empty());
         vectors.iter().map(CaseInfo::from).chain(generated).collect()
     }
@@ -132,9 +133,10 @@ fn run_generated(run: &mut Run, session: &mut Session<'_>, options: &CheckOption
     let info = bystander::info();
     let bystander = run.wants(&info).then(|| Bystander::arrive(session));
     search::search(run, &mut AgainstModel { session, options }, &options.search);
-    concurrent::run_all(run, session, |run, session| {
+    let stop_if_hopeless = |run: &mut Run, session: &Session<'_>| {
         options.hopeless(session).into_iter().for_each(|reason| run.stop(reason))
-    });
+    };
+    concurrent::run_all(run, session, stop_if_hopeless);
     if let Some(bystander) = bystander {
         let (verdict, operations) = bystander.map_or_else(
             |cause| (Verdict::Unknown(format!("not run: {cause}")), 0),
@@ -142,6 +144,7 @@ fn run_generated(run: &mut Run, session: &mut Session<'_>, options: &CheckOption
         );
         run.record(&info, verdict, operations, Duration::ZERO);
     }
+    limits::run_all(run, session, stop_if_hopeless);
 }
 
 struct AgainstModel<'j, 't> {

@@ -7,6 +7,7 @@ pub mod diff;
 pub mod explain;
 pub mod footprint;
 pub mod generated;
+pub mod limits;
 pub mod link;
 pub mod oracle;
 pub mod play;

@@ -313,7 +313,13 @@ impl<'t> Session<'t> {
         Ok(())
     }
 
-    fn revive(&mut self) {
+    /// What a launched target has printed since the last call.
+    pub fn take_log(&mut self) -> Vec<String> {
+        self.target.take_log()
+    }
+
+    /// Restarts a launched target, and waits until it answers.
+    pub fn revive(&mut self) {
         self.restarts += 1;
         self.is_dead = self.target.is_launched() && self.target.restart().is_err();
         // A supervisor, such as the originals' master process, may be starting a new worker.

@@ -1,6 +1,7 @@
 //! The list of faults.
 
 mod data;
+mod pressure;
 mod races;
 mod sequences;
 mod streams;
@@ -16,6 +17,8 @@ pub enum Kind {
     Sequential,
     /// Requests that overlap in time.
     Concurrent,
+    /// Pressure on its resources, of the sort that the case with this name applies.
+    Pressure(&'static str),
 }
 
 /// One way of being wrong.
@@ -32,7 +35,7 @@ pub struct Fault {
 
 /// Every fault.
 pub static FAULTS: LazyLock<Vec<&Fault>> = LazyLock::new(|| {
-    [data::FAULTS, sequences::FAULTS, streams::FAULTS, races::FAULTS]
+    [data::FAULTS, sequences::FAULTS, streams::FAULTS, races::FAULTS, pressure::FAULTS]
         .into_iter()
         .flatten()
         .collect()

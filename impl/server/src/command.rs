@@ -24,6 +24,16 @@ pub(crate) fn apply<'c>(
     command: &'c Command<'_>,
     current: Option<&[u8]>,
 ) -> Result<(Change<'c>, Reply), Refusal> {
+    apply_with(command, current, digest)
+}
+
+/// For a store that may already know the digest of the current value.
+#[inline]
+pub(crate) fn apply_with<'c>(
+    command: &'c Command<'_>,
+    current: Option<&[u8]>,
+    digest: impl Fn(&[u8]) -> [u8; 32],
+) -> Result<(Change<'c>, Reply), Refusal> {
     let write = |value: &'c [u8]| {
         let change = if value == reply::NULL { Change::Remove } else { Change::Put(value.into()) };
         (change, Reply::Fixed(reply::TRUE))
@@ -48,7 +58,7 @@ pub(crate) fn apply<'c>(
     })
 }
 
-fn digest(value: &[u8]) -> [u8; 32] {
+pub(crate) fn digest(value: &[u8]) -> [u8; 32] {
     let mut text = [0; 32];
     hex::encode_to_slice(Md5::digest(value), &mut text).expect("16 bytes are 32 digits");
     text

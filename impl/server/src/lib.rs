@@ -20,18 +20,27 @@
 //! # Ok(()) }
 //! ```
 
+mod aside;
 mod background;
+mod budget;
 mod chunked;
 mod command;
 mod connection;
+mod input;
 mod listener;
 mod memory;
+mod refusal;
 mod replies;
+mod server;
+mod settings;
 mod store;
+mod stream;
 
 pub use background::BackgroundServer;
 pub use chunked::ChunkedStore;
-pub use listener::{Listener, serve};
+pub use listener::Listener;
 pub use memory::MemoryStore;
 pub use replies::Replies;
-pub use store::{Failure, Store};
+pub use server::{Server, Statistics, serve};
+pub use settings::Settings;
+pub use store::{Failure, Store, Usage};

@@ -1,37 +1,45 @@
+use std::fs::Permissions;
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::FileTypeExt;
+use std::net::SocketAddr;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
 
-use lockstep_wire::{Address, Framing};
-use tokio::net::{TcpListener, TcpSocket, UnixListener, UnixStream};
-use tokio::task::JoinSet;
-
-use crate::{Store, connection};
+use lockstep_wire::Address;
+use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixSocket, UnixStream};
 
 /// Room for every worker of an application to connect at once. The kernel may lower it.
 const BACKLOG: u32 = 4096;
-/// Accepting fails at once, and again and again, while the process has no file descriptor to spare.
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+const OWNER_ONLY: u32 = 0o600;
 
 /// A bound TCP or unix socket. A unix socket's file is removed when this is dropped.
 #[derive(Debug)]
 pub struct Listener {
     socket: Socket,
     address: Address,
-    framing: Framing,
 }
 
 #[derive(Debug)]
 enum Socket {
     Tcp(TcpListener),
-    Unix(UnixListener, PathBuf),
+    /// With its file, and that file's inode.
+    Unix(UnixListener, PathBuf, u64),
+}
+
+/// A connection, and its peer.
+pub(crate) enum Accepted {
+    Tcp(TcpStream, SocketAddr),
+    Unix(UnixStream, String),
 }
 
 impl Listener {
-    /// Binds `address`. Port 0 picks a free port. A unix socket that nothing listens on is replaced.
+    /// Binds `address`. Port 0 picks a free port. A unix socket that nothing listens on is replaced,
+    /// and only this user may connect to it.
     pub async fn bind(address: &Address) -> io::Result<Self> {
+        Self::bind_with_mode(address, OWNER_ONLY).await
+    }
+
+    /// Like [`Listener::bind`], with these permission bits for a unix socket.
+    pub async fn bind_with_mode(address: &Address, mode: u32) -> io::Result<Self> {
         match address {
             Address::Tcp(host_and_port) => {
                 let resolved = tokio::net::lookup_host(host_and_port)
@@ -41,31 +49,31 @@ impl Listener {
                 let socket =
                     if resolved.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
                 socket.set_reuseaddr(true)?;
+                // Connections inherit these. Keep-alive finds idle peers whose machine has gone.
+                socket.set_nodelay(true)?;
+                socket.set_keepalive(true)?;
                 socket.bind(resolved)?;
                 let listener = socket.listen(BACKLOG)?;
                 Ok(Listener {
                     address: listener.local_addr()?.into(),
                     socket: Socket::Tcp(listener),
-                    framing: Framing::V1,
                 })
             }
             Address::Unix(path) => {
                 if is_stale_socket(path).await {
                     std::fs::remove_file(path)?;
                 }
+                let socket = UnixSocket::new_stream()?;
+                socket.bind(path)?;
+                // Nobody can connect before `listen`, so the mode is never too wide.
+                std::fs::set_permissions(path, Permissions::from_mode(mode))?;
+                let inode = path.metadata()?.ino();
                 Ok(Listener {
-                    socket: Socket::Unix(UnixListener::bind(path)?, path.clone()),
+                    socket: Socket::Unix(socket.listen(BACKLOG)?, path.clone(), inode),
                     address: address.clone(),
-                    framing: Framing::V1,
                 })
             }
         }
-    }
-
-    /// Serves its clients in this framing.
-    pub fn with_framing(mut self, framing: Framing) -> Self {
-        self.framing = framing;
-        self
     }
 
     /// Where clients can connect.
@@ -73,33 +81,32 @@ impl Listener {
         &self.address
     }
 
-    async fn accept(
-        &self,
-        store: &Arc<impl Store>,
-        connections: &mut JoinSet<io::Result<()>>,
-    ) -> io::Result<()> {
-        let (store, framing) = (Arc::clone(store), self.framing);
+    /// Whether other machines may be able to connect.
+    pub fn is_beyond_loopback(&self) -> bool {
+        matches!(&self.socket, Socket::Tcp(listener)
+            if listener.local_addr().is_ok_and(|address| !address.ip().is_loopback()))
+    }
+
+    pub(crate) async fn accept(&self) -> io::Result<Accepted> {
         match &self.socket {
             Socket::Tcp(listener) => {
-                let (stream, peer) = listener.accept().await?;
-                connections.spawn(async move {
-                    stream.set_nodelay(true)?;
-                    connection::serve(stream, &peer.to_string(), &*store, framing).await
-                })
+                listener.accept().await.map(|(stream, peer)| Accepted::Tcp(stream, peer))
             }
-            Socket::Unix(listener, _) => {
+            Socket::Unix(listener, ..) => {
                 let (stream, _) = listener.accept().await?;
-                connections
-                    .spawn(async move { connection::serve(stream, "unix", &*store, framing).await })
+                let process = stream.peer_cred()?.pid().unwrap_or(0);
+                Ok(Accepted::Unix(stream, format!("pid:{process}")))
             }
-        };
-        Ok(())
+        }
     }
 }
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        if let Socket::Unix(_, path) = &self.socket {
+        // Another server may have been started on the same path, after this one's file was removed.
+        if let Socket::Unix(_, path, inode) = &self.socket
+            && path.metadata().is_ok_and(|file| file.ino() == *inode)
+        {
             // If the file stays, the next bind replaces it.
             let _ = std::fs::remove_file(path);
         }
@@ -111,25 +118,4 @@ async fn is_stale_socket(path: &Path) -> bool {
         && UnixStream::connect(path)
             .await
             .is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
-}
-
-/// Serves `store` until `shutdown` completes, then closes the listener and every connection.
-pub async fn serve(listener: Listener, store: impl Store, shutdown: impl Future) {
-    let store = Arc::new(store);
-    let mut connections = JoinSet::new();
-    let accept_forever = async {
-        loop {
-            if let Err(error) = listener.accept(&store, &mut connections).await {
-                tracing::warn!(%error, "cannot accept a connection");
-                tokio::time::sleep(ACCEPT_RETRY).await;
-            }
-            // A connection's own I/O error only means that its client has gone.
-            while connections.try_join_next().is_some() {}
-        }
-    };
-    tokio::select! {
-        () = accept_forever => {}
-        _ = shutdown => {}
-    }
-    connections.shutdown().await;
 }

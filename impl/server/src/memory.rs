@@ -1,31 +1,40 @@
+//! The default store.
+
+mod entry;
+mod meter;
+
 use std::hash::BuildHasher;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytes::Bytes;
 use hashbrown::HashTable;
-use lockstep_wire::{Refusal, Request};
+use lockstep_wire::{Command, Request};
 
-use crate::command::{Change, Reply, apply};
-use crate::{Failure, Replies, Store};
+use self::entry::{Entry, Source};
+pub(crate) use self::meter::Full;
+use self::meter::Meter;
+use crate::aside::aside;
+use crate::command::{Change, Reply, apply_with, digest};
+use crate::{Failure, Replies, Store, Usage};
 
 /// Many small tables, so that growing one of them never stalls clients for long.
-const SHARDS: usize = 1024;
-/// Up to this size a value is cheaper to copy into a reply than to share with it.
-const PACKED_VALUE_BYTES: usize = 8 << 10;
+const SHARDS: u64 = 1024;
+/// After hashing this much, a connection lets others have a turn.
+const HASHED_BYTES_A_TURN: usize = 128 << 10;
 
-/// The default store. It starts empty, and never evicts.
+/// Keeps values in memory. It starts empty, and never evicts.
 #[derive(Debug)]
 pub struct MemoryStore {
     shards: Box<[Mutex<HashTable<Entry>>]>,
+    /// Seeded at random, so that a client cannot choose keys that collide.
     hasher: foldhash::quality::RandomState,
+    meter: Arc<Meter>,
 }
 
 impl Default for MemoryStore {
+    /// A store with no limit.
     fn default() -> Self {
-        MemoryStore {
-            shards: (0..SHARDS).map(|_| Mutex::default()).collect(),
-            hasher: Default::default(),
-        }
+        Self::with_limit(usize::MAX, || false)
     }
 }
 
@@ -35,97 +44,130 @@ impl Store for MemoryStore {
         requests: &[Request<'_>],
         replies: &mut Replies,
     ) -> Result<usize, Failure> {
+        let mut hashed = 0;
         for (index, request) in requests.iter().enumerate() {
-            self.run(request, replies)?;
-            if replies.is_full() {
+            if let Command::Cas { .. } = request.command {
+                hashed += self.prepare_digest(&request.key).await;
+            }
+            self.run(request, None, replies)?;
+            if replies.is_full() || hashed > HASHED_BYTES_A_TURN {
                 return Ok(index + 1);
             }
         }
         Ok(requests.len())
     }
+
+    async fn execute_long(
+        &self,
+        request: &Request<'_>,
+        frame: &Bytes,
+        replies: &mut Replies,
+    ) -> Result<(), Failure> {
+        if let Command::Cas { .. } = request.command {
+            self.prepare_digest(&request.key).await;
+        }
+        self.run(request, Some(frame), replies)
+    }
+
+    fn usage(&self) -> Option<Usage> {
+        Some(Usage {
+            keys: self.shards.iter().map(|shard| lock(shard).len() as u64).sum(),
+            bytes: self.meter.used() as u64,
+            limit: self.meter.limit() as u64,
+        })
+    }
+}
+
+fn lock(shard: &Mutex<HashTable<Entry>>) -> MutexGuard<'_, HashTable<Entry>> {
+    shard.lock().expect("no panic happens under this lock")
 }
 
 impl MemoryStore {
-    fn run(&self, request: &Request<'_>, replies: &mut Replies) -> Result<(), Refusal> {
-        let key: &[u8] = &request.key;
+    /// A store that refuses to grow beyond `bytes`, or while `is_memory_short`.
+    ///
+    /// Freed memory can be too scattered to reuse, so a process may need more than its store counts.
+    /// `is_memory_short` is asked after every megabyte of growth.
+    pub fn with_limit(
+        bytes: usize,
+        is_memory_short: impl Fn() -> bool + Send + Sync + 'static,
+    ) -> Self {
+        MemoryStore {
+            shards: (0..SHARDS).map(|_| Mutex::default()).collect(),
+            hasher: Default::default(),
+            meter: Arc::new(Meter::new(bytes, Box::new(is_memory_short))),
+        }
+    }
+
+    /// The key's hash, and its table.
+    ///
+    /// The first shards get twice as many keys as the last. If all were alike, all would double at
+    /// about the same moment, and then all be half empty together.
+    #[inline]
+    fn locate(&self, key: &[u8]) -> (u64, MutexGuard<'_, HashTable<Entry>>) {
+        const ONE: u64 = 1 << 20;
         let hash = self.hasher.hash_one(key);
         // The table itself uses the lowest bits and the highest seven.
-        let mut table = self.shards[(hash >> 40) as usize % SHARDS]
-            .lock()
-            .expect("no panic happens under this lock");
-        let found = table.find_entry(hash, |entry| entry.key() == key).ok();
-        let (change, reply) =
-            apply(&request.command, found.as_ref().map(|found| found.get().value()))?;
-        match (reply, &change, &found) {
-            (Reply::Fixed(payload), ..) => replies.push(payload),
-            (Reply::Value, Change::Put(value), _) => replies.push(value),
-            (Reply::Value, _, found) => found
-                .as_ref()
-                .expect("only a key that exists answers with its value")
-                .get()
-                .reply(replies),
-        }
-        match (change, found) {
-            (Change::Put(value), Some(mut found)) => found.get_mut().replace(&value),
-            (Change::Put(value), None) => {
-                table.insert_unique(hash, Entry::new(key, &value), |entry| {
-                    self.hasher.hash_one(entry.key())
-                });
+        let share = (hash >> 32) % ONE;
+        let shard = SHARDS * share * (2 * ONE + share) / (3 * ONE * ONE);
+        (hash, lock(&self.shards[shard as usize]))
+    }
+
+    /// Hashes a long value outside its table's lock, once. Says how many bytes a `cas` of it hashes.
+    async fn prepare_digest(&self, key: &[u8]) -> usize {
+        let long = {
+            let (hash, table) = self.locate(key);
+            match table.find(hash, |entry| entry.key() == key) {
+                Some(Entry::Long(long)) if !long.is_hashed() => Arc::clone(long),
+                Some(short @ Entry::Short(_)) => return short.value().len(),
+                _ => return 0,
             }
-            (Change::Remove, Some(found)) => drop(found.remove()),
-            (Change::Remove, None) | (Change::Keep, _) => {}
+        };
+        aside(long.value.len(), || long.digest()).await;
+        long.value.len()
+    }
+
+    #[inline]
+    fn run(
+        &self,
+        request: &Request<'_>,
+        frame: Option<&Bytes>,
+        replies: &mut Replies,
+    ) -> Result<(), Failure> {
+        let key: &[u8] = &request.key;
+        let (hash, mut table) = self.locate(key);
+        let rehash = |entry: &Entry| self.hasher.hash_one(entry.key());
+        let found = table.find_entry(hash, |entry| entry.key() == key).ok();
+        let current = found.as_ref().map(|found| found.get());
+        let (change, reply) =
+            apply_with(&request.command, current.map(Entry::value), |value| match current {
+                Some(Entry::Long(long)) => long.digest(),
+                _ => digest(value),
+            })?;
+        match (&change, found) {
+            (Change::Keep, Some(found)) if matches!(reply, Reply::Value) => {
+                found.get().reply(replies);
+            }
+            (Change::Keep, _) | (Change::Remove, None) => {}
+            (Change::Put(value), Some(found)) => {
+                found.into_mut().replace(Source::new(key, value, frame), &self.meter)?;
+            }
+            (Change::Put(value), None) => {
+                let entry = Entry::new(Source::new(key, value, frame), 0, &self.meter)?;
+                table.insert_unique(hash, entry, rehash);
+            }
+            (Change::Remove, Some(found)) => {
+                found.remove().0.release(&self.meter);
+                let length = table.len();
+                if table.num_buckets() > 8 * (length + 1) {
+                    table.shrink_to(2 * length, rehash);
+                }
+            }
+        }
+        match (reply, change) {
+            (Reply::Fixed(payload), _) => replies.push(payload),
+            (Reply::Value, Change::Put(value)) => replies.push(&value),
+            (Reply::Value, _) => {}
         }
         Ok(())
-    }
-}
-
-/// A key and its canonical value.
-#[derive(Debug)]
-enum Entry {
-    /// One allocation: a byte for the key's length, the key, the value.
-    Packed(Box<[u8]>),
-    Shared(Box<(Box<[u8]>, Bytes)>),
-}
-
-impl Entry {
-    fn new(key: &[u8], value: &[u8]) -> Self {
-        match u8::try_from(key.len()) {
-            Ok(length) if value.len() <= PACKED_VALUE_BYTES => {
-                Entry::Packed([&[length], key, value].concat().into())
-            }
-            _ => Entry::Shared(Box::new((key.into(), Bytes::copy_from_slice(value)))),
-        }
-    }
-
-    fn key(&self) -> &[u8] {
-        match self {
-            Entry::Packed(packed) => &packed[1..][..usize::from(packed[0])],
-            Entry::Shared(shared) => &shared.0,
-        }
-    }
-
-    fn value(&self) -> &[u8] {
-        match self {
-            Entry::Packed(packed) => &packed[1 + usize::from(packed[0])..],
-            Entry::Shared(shared) => &shared.1,
-        }
-    }
-
-    fn replace(&mut self, value: &[u8]) {
-        let fits = self.value().len() == value.len();
-        match self {
-            Entry::Packed(packed) if fits => {
-                let start = packed.len() - value.len();
-                packed[start..].copy_from_slice(value);
-            }
-            _ => *self = Entry::new(self.key(), value),
-        }
-    }
-
-    fn reply(&self, replies: &mut Replies) {
-        match self {
-            Entry::Packed(_) => replies.push(self.value()),
-            Entry::Shared(shared) => replies.push_shared(shared.1.clone()),
-        }
     }
 }

@@ -1,20 +1,29 @@
+use std::collections::VecDeque;
 use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes, BytesMut};
 use lockstep_wire::Framing;
-use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::io::AsyncWrite;
 
-/// With this much waiting, a connection's requests stop running until its client has read it.
-const FULL_BYTES: usize = 128 << 10;
+/// The most that one system call moves, so that a large value does not hold up other connections.
+const WRITE_BYTES: usize = 512 << 10;
+const WRITE_SLICES: usize = 32;
+/// Room for the replies to a short pipeline.
+const FIRST_BYTES: usize = 1 << 10;
 
 /// The replies that wait to be written to one connection.
 #[derive(Debug, Default)]
 pub struct Replies {
     framing: Framing,
-    copied: Vec<u8>,
-    /// Payloads that are written from where they are stored, each after so many bytes of `copied`.
-    shared: Vec<(usize, Bytes)>,
+    /// What goes out before `tail`, and whether each piece belongs to the store.
+    queue: VecDeque<(Bytes, bool)>,
+    queued_bytes: usize,
     shared_bytes: usize,
+    tail: BytesMut,
+    /// The length at which the present batch of requests should stop.
+    full_at: usize,
 }
 
 impl Replies {
@@ -23,55 +32,90 @@ impl Replies {
     }
 
     /// Adds a reply by copying its payload.
+    #[inline]
     pub fn push(&mut self, payload: &[u8]) {
-        self.framing.write(payload, &mut self.copied);
+        let header = self.framing.header(payload.len());
+        if self.tail.capacity() == 0 {
+            self.tail = BytesMut::with_capacity(FIRST_BYTES.max(header.len() + payload.len()));
+        }
+        self.tail.extend_from_slice(&header);
+        self.tail.extend_from_slice(payload);
     }
 
     /// Adds a reply without copying its payload.
     pub fn push_shared(&mut self, payload: Bytes) {
-        self.copied.extend_from_slice(&self.framing.header(payload.len()));
+        self.tail.extend_from_slice(&self.framing.header(payload.len()));
+        self.queued_bytes += self.tail.len() + payload.len();
         self.shared_bytes += payload.len();
-        self.shared.push((self.copied.len(), payload));
+        self.queue.extend([(self.tail.split().freeze(), false), (payload, true)]);
     }
 
     /// Whether these should be written before more requests run.
     pub fn is_full(&self) -> bool {
-        self.copied.len() + self.shared_bytes >= FULL_BYTES
+        self.len() >= self.full_at
     }
 
-    pub(crate) async fn flush(&mut self, stream: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
-        if self.shared.is_empty() {
-            stream.write_all(&self.copied).await?;
+    /// Starts a batch that is full after so many more bytes.
+    pub(crate) fn allow(&mut self, bytes: usize) {
+        self.full_at = self.len() + bytes;
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.queued_bytes + self.tail.len()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The bytes that are held here and nowhere else.
+    pub(crate) fn copied_bytes(&self) -> usize {
+        self.len() - self.shared_bytes
+    }
+
+    /// Writes some of the replies, of which there must be some.
+    pub(crate) fn poll_write(
+        &mut self,
+        context: &mut Context<'_>,
+        stream: &mut (impl AsyncWrite + Unpin),
+    ) -> Poll<io::Result<()>> {
+        let written = ready!(if self.queue.is_empty() {
+            Pin::new(stream).poll_write(context, &self.tail[..self.tail.len().min(WRITE_BYTES)])
         } else {
-            write_all_vectored(stream, &mut self.slices()).await?;
-            self.shared.clear();
-            self.shared_bytes = 0;
+            let (mut slices, mut count, mut room) =
+                ([IoSlice::new(&[]); WRITE_SLICES], 0, WRITE_BYTES);
+            let pieces = self.queue.iter().map(|(piece, _)| &piece[..]).chain([&self.tail[..]]);
+            for (slice, piece) in slices.iter_mut().zip(pieces) {
+                *slice = IoSlice::new(&piece[..piece.len().min(room)]);
+                (count, room) = (count + 1, room - slice.len());
+            }
+            Pin::new(stream).poll_write_vectored(context, &slices[..count])
+        })?;
+        if written == 0 {
+            return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
         }
-        self.copied.clear();
-        Ok(())
+        self.advance(written);
+        Poll::Ready(Ok(()))
     }
 
-    fn slices(&self) -> Vec<IoSlice<'_>> {
-        let mut slices = Vec::with_capacity(2 * self.shared.len() + 1);
-        let mut start = 0;
-        for (end, payload) in &self.shared {
-            slices.extend([IoSlice::new(&self.copied[start..*end]), IoSlice::new(payload)]);
-            start = *end;
+    fn advance(&mut self, mut written: usize) {
+        while written > 0
+            && let Some((piece, is_shared)) = self.queue.front_mut()
+        {
+            let taken = written.min(piece.len());
+            piece.advance(taken);
+            written -= taken;
+            self.queued_bytes -= taken;
+            self.shared_bytes -= if *is_shared { taken } else { 0 };
+            if piece.is_empty() {
+                self.queue.pop_front();
+            }
         }
-        slices.push(IoSlice::new(&self.copied[start..]));
-        slices
-    }
-}
-
-async fn write_all_vectored(
-    stream: &mut (impl AsyncWrite + Unpin),
-    mut slices: &mut [IoSlice<'_>],
-) -> io::Result<()> {
-    while !slices.is_empty() {
-        match stream.write_vectored(slices).await? {
-            0 => return Err(io::ErrorKind::WriteZero.into()),
-            written => IoSlice::advance_slices(&mut slices, written),
+        if written == self.len() {
+            // An idle connection holds no buffer.
+            *self = Replies::new(self.framing);
+        } else {
+            self.tail.advance(written);
         }
     }
-    Ok(())
 }

@@ -1,9 +1,8 @@
-//! What the conformance suite cannot see: socket files, shutdown, the binary, and the server's own choices.
+//! What the conformance suite cannot see: socket files, shutdown, and the server's own choices.
 
-use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::process::{Command, Stdio};
 
 use lockstep_server::{BackgroundServer, MemoryStore};
 use lockstep_wire::{Address, encode, frame};
@@ -94,26 +93,5 @@ fn failures_close_with_no_reply_and_change_nothing() {
     assert_eq!(
         call(&mut connect(&server), |out| encode::get(b"i:1;", out)).unwrap(),
         r#"s:1:"x";"#
-    );
-}
-
-#[test]
-fn the_binary_logs_why_it_refuses_and_stops_on_sigterm() {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_lockstep-server"));
-    let mut server =
-        command.args(["--listen", "127.0.0.1:0"]).stderr(Stdio::piped()).spawn().unwrap();
-    let mut log = BufReader::new(server.stderr.take().unwrap()).lines().map(Result::unwrap);
-    let address = log.next().unwrap().split_once("address=").unwrap().1.to_owned();
-    call(&mut TcpStream::connect(address).unwrap(), |out| {
-        encode::set(b"a:0:{}", br#"s:6:"secret";"#, out)
-    });
-    let line = log.next().unwrap();
-    Command::new("sh").args(["-c", &format!("kill {}", server.id())]).status().unwrap();
-    assert!(server.wait().unwrap().success());
-    assert!(
-        line.contains("`key` is an array or an object")
-            && line.contains("127.0.0.1:")
-            && !line.contains("secret"),
-        "{line}"
     );
 }

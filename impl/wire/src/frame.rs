@@ -81,8 +81,18 @@ impl Framing {
     /// Like [`take`](Self::take), for a server: it has the original's limit, and reads a [`STOCK_PING`].
     #[inline]
     pub fn take_request<'a>(self, stream: &mut &'a [u8]) -> Result<Option<&'a [u8]>, LengthError> {
+        self.take_request_within(stream, self.max_request_bytes())
+    }
+
+    /// The same, with another limit.
+    #[inline]
+    pub fn take_request_within<'a>(
+        self,
+        stream: &mut &'a [u8],
+        limit: usize,
+    ) -> Result<Option<&'a [u8]>, LengthError> {
         let is_misframed_ping = self == Framing::V2 && stream.starts_with(STOCK_PING);
-        if is_misframed_ping { Framing::V1 } else { self }.take(stream, self.max_request_bytes())
+        if is_misframed_ping { Framing::V1 } else { self }.take(stream, limit)
     }
 
     /// The header for a payload of this length. Past 4 GiB it holds a length that every peer refuses.

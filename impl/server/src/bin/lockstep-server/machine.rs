@@ -1,0 +1,57 @@
+//! What the kernel and the container allow this process.
+
+use std::sync::Mutex;
+
+use anyhow::{Context, Result};
+use lockstep_server::{MemoryStore, Settings};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System};
+
+/// For the listener, the log, metrics and FoundationDB's client.
+const SPARE_FILES: u64 = 64;
+
+/// Raises the limit on open files as far as it goes, and says how many connections that allows.
+pub fn possible_connections() -> usize {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    // If the kernel refuses, the present limit holds.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    (files - SPARE_FILES.min(files / 2)).try_into().unwrap_or(usize::MAX)
+}
+
+/// A store that stops growing at `limit`, and in any case before the process would be killed.
+pub fn memory_store(limit: Option<usize>, settings: &Settings) -> Result<MemoryStore> {
+    let mut system = System::new().context("cannot read /proc")?;
+    system.refresh_memory();
+    let container = this_process(&mut system).context("cannot read /proc")?.cgroup_limits();
+    // The allocator reserves more address space than it uses.
+    let mapped = [Resource::As, Resource::Data].map(|kind| Some(getrlimit(kind).current? / 2));
+    let others = mapped.into_iter().chain([container.map(|limits| limits.total_memory)]);
+    let available = others.flatten().fold(system.total_memory(), u64::min);
+    let (default_limit, most_resident) = shares(available, settings.max_in_flight as u64);
+
+    let system = Mutex::new(system);
+    let is_short = move || {
+        let mut system = system.lock().expect("reading /proc does not panic");
+        let mut is_over =
+            || this_process(&mut system).is_some_and(|it| it.memory() > most_resident);
+        is_over() && {
+            mimalloc::collect(true);
+            is_over()
+        }
+    };
+    Ok(MemoryStore::with_limit(limit.unwrap_or(default_limit.try_into()?), is_short))
+}
+
+/// The default limit of the store, and the resident size at which it stops growing regardless.
+fn shares(available: u64, in_flight: u64) -> (u64, u64) {
+    let for_values = available - in_flight.min(available / 2);
+    (for_values / 3 * 2, for_values / 10 * 9)
+}
+
+fn this_process(system: &mut System) -> Option<&Process> {
+    let id = Pid::from_u32(std::process::id());
+    let wanted = ProcessRefreshKind::nothing().without_tasks().with_memory();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, wanted);
+    system.process(id)
+}

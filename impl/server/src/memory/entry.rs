@@ -1,0 +1,158 @@
+//! A key and its canonical value, and what they cost.
+
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+
+use super::meter::{Full, Meter};
+use crate::Replies;
+use crate::command::digest;
+
+/// Up to this size a value is cheaper to copy into a reply than to share with it.
+const SHORT_VALUE_BYTES: usize = 4 << 10;
+/// An entry's share of its table, which is between 7/16 and 7/8 full.
+const SLOT_BYTES: usize = 28;
+
+#[derive(Debug)]
+pub(super) enum Entry {
+    /// One allocation: a byte for the key's length, the key, the value.
+    Short(Box<[u8]>),
+    Long(Arc<Long>),
+}
+
+/// It counts against the limit until the last reply that holds it has been written.
+#[derive(Debug)]
+pub(super) struct Long {
+    key: Box<[u8]>,
+    pub value: Bytes,
+    digest: OnceLock<[u8; 32]>,
+    cost: usize,
+    meter: Arc<Meter>,
+}
+
+/// What an entry is made from.
+#[derive(Clone, Copy)]
+pub(super) struct Source<'s> {
+    key: &'s [u8],
+    value: &'s [u8],
+    /// The request's own buffer, where the value lies in it and fills nearly all of it.
+    frame: Option<&'s Bytes>,
+}
+
+impl<'s> Source<'s> {
+    #[inline]
+    pub fn new(key: &'s [u8], value: &'s [u8], frame: Option<&'s Bytes>) -> Self {
+        const ENVELOPE_BYTES: usize = 512;
+        let is_worth_keeping = |frame: &&Bytes| {
+            frame.as_ptr_range().contains(&value.as_ptr())
+                && frame.len() - value.len() <= ENVELOPE_BYTES
+        };
+        Source { key, value, frame: frame.filter(is_worth_keeping) }
+    }
+}
+
+/// Allocators round a small block up to 16 bytes, and a larger one by up to a quarter. Pages of a
+/// very large one that are never written cost nothing.
+fn allocated(bytes: usize) -> usize {
+    bytes.next_multiple_of((bytes.next_power_of_two() / 8).clamp(16, 4096))
+}
+
+fn short_cost(packed_bytes: usize) -> usize {
+    allocated(packed_bytes) + SLOT_BYTES
+}
+
+impl Entry {
+    /// Fails if that would take the store past its limit, although it replaces `old_cost` bytes.
+    pub fn new(source: Source<'_>, old_cost: usize, meter: &Arc<Meter>) -> Result<Self, Full> {
+        let Source { key, value, frame } = source;
+        if let Ok(key_length) = u8::try_from(key.len())
+            && value.len() <= SHORT_VALUE_BYTES
+        {
+            meter.admit(short_cost(1 + key.len() + value.len()), old_cost)?;
+            return Ok(Entry::Short([&[key_length], key, value].concat().into()));
+        }
+        let cost =
+            allocated(key.len()) + allocated(value.len()) + size_of::<Long>() + 2 * SLOT_BYTES;
+        meter.admit(cost, old_cost)?;
+        Ok(Entry::Long(Arc::new(Long {
+            key: key.into(),
+            value: frame.map_or_else(|| Bytes::copy_from_slice(value), |all| all.slice_ref(value)),
+            digest: OnceLock::new(),
+            cost,
+            meter: Arc::clone(meter),
+        })))
+    }
+
+    #[inline]
+    pub fn key(&self) -> &[u8] {
+        match self {
+            Entry::Short(packed) => &packed[1..][..usize::from(packed[0])],
+            Entry::Long(long) => &long.key,
+        }
+    }
+
+    #[inline]
+    pub fn value(&self) -> &[u8] {
+        match self {
+            Entry::Short(packed) => &packed[1 + usize::from(packed[0])..],
+            Entry::Long(long) => &long.value,
+        }
+    }
+
+    #[inline]
+    pub fn replace(&mut self, source: Source<'_>, meter: &Arc<Meter>) -> Result<(), Full> {
+        let old_cost = match self {
+            Entry::Short(packed) => {
+                let start = 1 + source.key.len();
+                if packed.len() - start == source.value.len() {
+                    packed[start..].copy_from_slice(source.value);
+                    return Ok(());
+                }
+                short_cost(packed.len())
+            }
+            Entry::Long(long) => long.cost,
+        };
+        std::mem::replace(self, Entry::new(source, old_cost, meter)?).release(meter);
+        Ok(())
+    }
+
+    pub fn release(self, meter: &Meter) {
+        if let Entry::Short(packed) = self {
+            meter.release(short_cost(packed.len()));
+        }
+    }
+
+    #[inline]
+    pub fn reply(&self, replies: &mut Replies) {
+        match self {
+            Entry::Long(long) if long.value.len() > SHORT_VALUE_BYTES => {
+                replies.push_shared(Bytes::from_owner(Lent(Arc::clone(long))));
+            }
+            _ => replies.push(self.value()),
+        }
+    }
+}
+
+impl Long {
+    pub fn is_hashed(&self) -> bool {
+        self.digest.get().is_some()
+    }
+
+    pub fn digest(&self) -> [u8; 32] {
+        *self.digest.get_or_init(|| digest(&self.value))
+    }
+}
+
+impl Drop for Long {
+    fn drop(&mut self) {
+        self.meter.release(self.cost);
+    }
+}
+
+struct Lent(Arc<Long>);
+
+impl AsRef<[u8]> for Lent {
+    fn as_ref(&self) -> &[u8] {
+        &self.0.value
+    }
+}
