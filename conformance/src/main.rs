@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{Parser, Subcommand};
 use lockstep::bench::{BENCH_TARGET_HELP, BenchOptions, ContenderSpec, bench};
 use lockstep::chunks::check::ChunkOptions;
@@ -89,9 +89,8 @@ enum Command {
         list: bool,
         #[command(flatten)]
         options: BenchOptions,
-        /// Also write the figures as JSON
-        #[arg(long, value_name = "FILE")]
-        json: Option<PathBuf>,
+        #[command(flatten)]
+        files: ReportFiles,
     },
     /// Run a vector file, such as a saved failure
     #[command(after_help = TARGET_HELP)]
@@ -158,12 +157,9 @@ fn run(command: Command) -> Result<u8> {
             print(options.listing()?);
             Ok(0)
         }
-        Command::Bench { targets, options, json, .. } => {
+        Command::Bench { targets, options, files, .. } => {
             let report = bench(&targets, &options, |table| print(table))?;
-            if let Some(path) = json {
-                std::fs::write(&path, serde_json::to_string_pretty(&report)?)
-                    .with_context(|| format!("cannot write {}", path.display()))?;
-            }
+            files.write(&report)?;
             Ok(report.exit_status())
         }
         Command::Replay { file, target, mut options, files } => {
@@ -191,7 +187,7 @@ fn run(command: Command) -> Result<u8> {
 }
 
 fn publish(report: &Report, files: &ReportFiles) -> Result<u8> {
-    print(report);
+    report.print();
     files.write(report)?;
     Ok(report.exit_status())
 }

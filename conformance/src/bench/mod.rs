@@ -2,8 +2,10 @@
 
 mod appends;
 mod batch;
+mod charts;
 mod contender;
 mod engine;
+mod forms;
 mod keyed;
 mod protocol;
 mod report;

@@ -1,4 +1,4 @@
-//! The figures of a benchmark, as text and as JSON.
+//! The figures of a benchmark, and their form for a terminal.
 
 use std::fmt;
 
@@ -10,6 +10,8 @@ use crate::text::printable;
 
 /// Above this share of a core, the generator may be what limits the result.
 const SATURATED: f64 = 0.95;
+pub(super) const SATURATED_NOTE: &str =
+    "* the generator was hardly ever idle, so this target may be faster than it shows";
 
 /// A whole run.
 #[derive(Debug, Clone, Serialize)]
@@ -99,7 +101,30 @@ impl Report {
     }
 }
 
+impl Table {
+    pub(super) fn measured(&self) -> impl DoubleEndedIterator<Item = &Figures> {
+        self.rows.iter().filter_map(|row| match &row.outcome {
+            Outcome::Measured(figures) => Some(&**figures),
+            _ => None,
+        })
+    }
+
+    pub(super) fn subtitle(&self) -> String {
+        let keys = if self.keys > 1 { format!("; {} keys", self.keys) } else { String::new() };
+        format!("{}{keys}", self.description)
+    }
+}
+
 impl Figures {
+    pub(super) fn is_saturated(&self) -> bool {
+        self.generator_load > Some(SATURATED)
+    }
+
+    pub(super) fn ratio(&self) -> Option<String> {
+        let [least, median, most] = self.first_is_faster_by?;
+        Some(format!("{median:.2}x ({least:.2} to {most:.2})"))
+    }
+
     /// `rounds` must not be empty.
     pub(super) fn of(rounds: &[Round]) -> Self {
         let rates: Vec<f64> = rounds
@@ -150,7 +175,7 @@ fn spread(figures: impl Iterator<Item = f64>) -> [f64; 3] {
     [sorted[0], sorted[last / 2].midpoint(sorted[last.div_ceil(2)]), sorted[last]]
 }
 
-fn latency(micros: f64) -> String {
+pub(super) fn latency(micros: f64) -> String {
     match micros {
         ..1e3 => format!("{micros:.0} µs"),
         ..1e6 => format!("{:.1} ms", micros / 1e3),
@@ -169,15 +194,8 @@ impl fmt::Display for Table {
             );
             writeln!(out, "{}", text.trim_end())
         };
-        let measured = || {
-            self.rows.iter().filter_map(|row| match &row.outcome {
-                Outcome::Measured(figures) => Some(&**figures),
-                _ => None,
-            })
-        };
-        let keys = if self.keys > 1 { format!("; {} keys", self.keys) } else { String::new() };
-        writeln!(out, "{}: {}{keys}", self.name, self.description)?;
-        if let Some(figures) = measured().next_back() {
+        writeln!(out, "{}: {}", self.name, self.subtitle())?;
+        if let Some(figures) = self.measured().next_back() {
             let last = match figures {
                 Figures { bytes_per_key: Some(_), .. } => "bytes a key".to_owned(),
                 Figures { first_is_faster_by: Some(_), .. } => format!("{} is", names[0]),
@@ -205,18 +223,15 @@ impl fmt::Display for Table {
             };
             let [p50, p99, p99_9, max] =
                 [figures.p50, figures.p99, figures.p99_9, figures.max].map(latency);
-            let mark = if figures.generator_load > Some(SATURATED) { "*" } else { " " };
+            let mark = if figures.is_saturated() { "*" } else { " " };
             let load = figures
                 .generator_load
                 .map(|load| format!("{:.0}%{mark}", load * 100.0))
                 .unwrap_or_default();
-            let ratio = figures
-                .first_is_faster_by
-                .map(|[least, median, most]| format!("{median:.2}x ({least:.2} to {most:.2})"));
             let last = figures
                 .bytes_per_key
                 .map(|bytes| format!("{bytes:.0}"))
-                .or(ratio)
+                .or(figures.ratio())
                 .unwrap_or_default();
             line(
                 out,
@@ -224,11 +239,8 @@ impl fmt::Display for Table {
                 [&format!("{median:.0}"), &spread, &p50, &p99, &p99_9, &max, &load, &last],
             )?;
         }
-        if measured().any(|figures| figures.generator_load > Some(SATURATED)) {
-            writeln!(
-                out,
-                "  * the generator was hardly ever idle, so this target may be faster than it shows"
-            )?;
+        if self.measured().any(Figures::is_saturated) {
+            writeln!(out, "  {SATURATED_NOTE}")?;
         }
         writeln!(out)
     }

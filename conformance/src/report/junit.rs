@@ -1,24 +1,39 @@
+//! The JUnit form. A known failure is a skipped test, and a case that was not judged is an error.
+
 use std::time::Duration;
 
 use anyhow::Result;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::{CaseResult, Report, Status};
+use super::{CaseResult, Overview, Report, Status};
 use crate::text::printable;
 
-impl Report {
-    /// The JUnit form. A known failure is a skipped test, and a case that was not judged is an error.
-    pub fn junit(&self) -> Result<String> {
-        let mut suite =
-            TestSuite::new(printable(&format!("lockstep {} {}", self.suite, self.target)));
-        suite.add_test_cases(self.cases.iter().map(test_case));
-        suite.add_test_cases(self.problems.iter().map(|problem| {
-            TestCase::new(printable(problem), TestCaseStatus::non_success(NonSuccessKind::Failure))
-        }));
-        let mut report = quick_junit::Report::new("lockstep");
-        report.set_time(Duration::from_secs_f64(self.seconds)).add_test_suite(suite);
-        Ok(report.to_string()?)
+pub(super) fn document(overview: &Overview<'_>) -> Result<String> {
+    let reports = || overview.runs.iter().map(|(_, report)| *report);
+    let mut document = quick_junit::Report::new("lockstep");
+    document.set_time(Duration::from_secs_f64(reports().map(|report| report.seconds).sum()));
+    document.add_test_suites(reports().map(test_suite));
+    if overview.missing().next().is_some() {
+        let mut suite = TestSuite::new(format!("lockstep {}", overview.suite));
+        let error = TestCaseStatus::non_success(NonSuccessKind::Error);
+        suite.add_test_cases(named(&overview.broken, error));
+        suite.add_test_cases(named(&overview.absent, TestCaseStatus::skipped()));
+        document.add_test_suite(suite);
     }
+    Ok(document.to_string()?)
+}
+
+fn test_suite(report: &Report) -> TestSuite {
+    let name = format!("lockstep {} {}", report.suite, report.target);
+    let mut suite = TestSuite::new(printable(&name));
+    suite.add_test_cases(report.cases.iter().map(test_case));
+    let failure = TestCaseStatus::non_success(NonSuccessKind::Failure);
+    suite.add_test_cases(named(&report.problems, failure));
+    suite
+}
+
+fn named(names: &[String], status: TestCaseStatus) -> impl Iterator<Item = TestCase> {
+    names.iter().map(move |name| TestCase::new(printable(name), status.clone()))
 }
 
 fn test_case(case: &CaseResult) -> TestCase {

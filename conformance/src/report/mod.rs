@@ -1,19 +1,22 @@
 //! The result of a suite, and its forms.
 
+mod files;
+pub(crate) mod html;
 mod junit;
+pub(crate) mod markdown;
+mod overview;
+mod tally;
 mod terminal;
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+pub use files::{Forms, OWNER_ONLY, ReportFiles};
+pub use overview::Overview;
 use serde::Serialize;
 
 use crate::requirements::Requirement;
 
-/// The version of the JSON form.
-const JSON_VERSION: u32 = 1;
-
-/// The result of one suite on one target. `Display` gives the terminal form.
+/// The result of one suite on one target. `Display` gives the terminal form, in colour with `{:#}`.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Report {
     /// The subcommand, such as `check`.
@@ -30,6 +33,9 @@ pub struct Report {
     pub notes: Vec<String>,
     /// Faults of the run as a whole, such as a known failure that names no case.
     pub problems: Vec<String>,
+    /// It quotes an application's data, so its files are for their owner alone.
+    #[serde(skip)]
+    pub is_private: bool,
 }
 
 /// The result of one case.
@@ -110,6 +116,32 @@ pub struct Span {
     pub is_stuck: bool,
 }
 
+impl CaseResult {
+    fn cause(&self) -> &str {
+        self.failure
+            .as_ref()
+            .and_then(|failure| failure.cause.as_deref())
+            .unwrap_or(&self.requirement.name)
+    }
+
+    /// How the case ended, in one line.
+    pub fn headline(&self) -> String {
+        let reason = self.reason.as_deref().unwrap_or_default();
+        match self.status {
+            Status::Passed => "passed".to_owned(),
+            Status::Failed => {
+                self.failure.as_ref().map(|failure| failure.summary.clone()).unwrap_or_default()
+            }
+            Status::KnownFailure => format!("known failure: {reason}"),
+            Status::UnexpectedPass => {
+                "passes now; remove it from the known failures, or use --update-known-failures"
+                    .to_owned()
+            }
+            Status::Allowed | Status::Skipped | Status::Unknown => reason.to_owned(),
+        }
+    }
+}
+
 impl Failure {
     /// A failure with only a summary.
     pub fn new(summary: impl Into<String>) -> Self {
@@ -119,6 +151,15 @@ impl Failure {
     /// Adds a labelled fact.
     pub fn detail(&mut self, label: &str, text: impl Into<String>) {
         self.details.push((label.to_owned(), text.into()));
+    }
+
+    /// The details, the log, the place and the rerun command, each with its label.
+    fn facts(&self) -> impl Iterator<Item = (&str, &String)> {
+        let details = self.details.iter().map(|(label, text)| (label.as_str(), text));
+        details
+            .chain(self.log.iter().map(|line| ("log", line)))
+            .chain(self.location.iter().map(|place| ("at", place)))
+            .chain(self.rerun.iter().map(|command| ("rerun", command)))
     }
 }
 
@@ -147,33 +188,50 @@ impl Report {
         }
     }
 
-    /// The JSON form.
-    pub fn json(&self) -> Result<String> {
-        let mut json = serde_json::to_value(self)?;
-        json["version"] = JSON_VERSION.into();
-        json["exit_status"] = self.exit_status().into();
-        Ok(format!("{json:#}\n"))
+    /// The exit status in words.
+    pub fn verdict(&self) -> &'static str {
+        verdict(self.exit_status())
+    }
+
+    /// Failures that probably have one cause, the most basic and then the shortest first.
+    fn failure_groups(&self) -> Vec<Vec<&CaseResult>> {
+        let mut failed: Vec<&CaseResult> = self.with_status(Status::Failed).collect();
+        failed.sort_by_key(|case| {
+            (case.requirement.level, case.failure.as_ref().map(|failure| failure.exchange.len()))
+        });
+        let mut groups: Vec<Vec<&CaseResult>> = Vec::new();
+        for case in failed {
+            match groups.iter_mut().find(|group| group[0].cause() == case.cause()) {
+                Some(group) => group.push(case),
+                None => groups.push(vec![case]),
+            }
+        }
+        groups
+    }
+
+    /// What fails the run besides its failed cases.
+    fn complaints(&self) -> impl Iterator<Item = String> {
+        let fixed = self
+            .with_status(Status::UnexpectedPass)
+            .map(|case| format!("{}: {}", case.name, case.headline()));
+        self.problems.iter().cloned().chain(fixed)
+    }
+
+    /// Why cases were left out or not judged, then the notes.
+    fn remarks(&self) -> Vec<String> {
+        let mut reasons: BTreeMap<String, usize> = BTreeMap::new();
+        for case in self.with_status(Status::Skipped).chain(self.with_status(Status::Unknown)) {
+            *reasons.entry(case.headline()).or_default() += 1;
+        }
+        let reasons = reasons.iter().map(|(reason, count)| format!("{count} {reason}"));
+        reasons.chain(self.notes.iter().cloned()).collect()
+    }
+
+    fn effort(&self) -> String {
+        format!("{} operations checked in {:.1} s", self.operations(), self.seconds)
     }
 }
 
-/// Where to write a report, besides the terminal.
-#[derive(Debug, Clone, Default, clap::Args)]
-pub struct ReportFiles {
-    /// Also write the report as JUnit XML
-    #[arg(long, value_name = "FILE")]
-    pub junit: Option<PathBuf>,
-    /// Also write the report as JSON
-    #[arg(long, value_name = "FILE")]
-    pub json: Option<PathBuf>,
-}
-
-impl ReportFiles {
-    /// Writes the files that were asked for.
-    pub fn write(&self, report: &Report) -> Result<()> {
-        let save = |path: &PathBuf, text: String| {
-            std::fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
-        };
-        self.junit.iter().try_for_each(|path| save(path, report.junit()?))?;
-        self.json.iter().try_for_each(|path| save(path, report.json()?))
-    }
+fn verdict(exit_status: u8) -> &'static str {
+    ["conforms", "DOES NOT CONFORM", "COULD NOT BE JUDGED"][usize::from(exit_status)]
 }

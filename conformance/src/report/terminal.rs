@@ -1,43 +1,30 @@
-use std::collections::BTreeMap;
-use std::fmt::{Display, Formatter, Result};
+//! The form for a terminal. The alternate flag, `{:#}`, adds colour.
 
+use std::fmt::{Display, Formatter, Result};
+use std::io::Write;
+
+use anstyle::{AnsiColor, Style};
+
+use super::tally::Tally;
 use super::{CaseResult, Failure, Report, Status};
-use crate::requirements::Level;
 use crate::text::{abbreviate, printable};
 
 /// One fault often fails many cases. The first of each group is shown in full, for so many groups.
 const FULL_FAILURES: usize = 8;
 const NAMED_PER_GROUP: usize = 6;
 
-impl CaseResult {
-    fn cause(&self) -> &str {
-        self.failure
-            .as_ref()
-            .and_then(|failure| failure.cause.as_deref())
-            .unwrap_or(&self.requirement.name)
-    }
+const GOOD: Style = AnsiColor::Green.on_default();
+const BAD: Style = AnsiColor::Red.on_default();
+const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
 
-    /// How the case ended, in one line.
-    pub fn headline(&self) -> String {
-        let reason = self.reason.as_deref().unwrap_or_default();
-        match self.status {
-            Status::Passed => "passed".to_owned(),
-            Status::Failed => {
-                self.failure.as_ref().map(|failure| failure.summary.clone()).unwrap_or_default()
-            }
-            Status::KnownFailure => format!("known failure: {reason}"),
-            Status::UnexpectedPass => {
-                "passes now; remove it from the known failures, or use --update-known-failures"
-                    .to_owned()
-            }
-            Status::Allowed | Status::Skipped | Status::Unknown => reason.to_owned(),
-        }
-    }
+fn paint(out: &Formatter<'_>, style: Style, text: &str) -> String {
+    if out.alternate() { format!("{style}{text}{style:#}") } else { text.to_owned() }
 }
 
 impl Display for CaseResult {
     fn fmt(&self, out: &mut Formatter<'_>) -> Result {
-        writeln!(out, "{}: {}", self.name, printable(&self.headline()))?;
+        let title = format!("{}: {}", self.name, printable(&self.headline()));
+        writeln!(out, "{}", paint(out, Style::new().bold(), &title))?;
         writeln!(
             out,
             "  {} ({}): {}",
@@ -55,17 +42,14 @@ impl Display for Failure {
             self.exchange.iter().try_for_each(|line| writeln!(out, "    {}", printable(line)))?;
             writeln!(out)?;
         }
-        let details = self.details.iter().map(|(label, text)| (label.as_str(), text));
-        let log = self.log.iter().map(|line| ("log", line));
-        let places = self
-            .location
-            .iter()
-            .map(|place| ("at", place))
-            .chain(self.rerun.iter().map(|command| ("rerun", command)));
-        details
-            .chain(log)
-            .chain(places)
-            .try_for_each(|(label, text)| writeln!(out, "  {label:<9} {}", printable(text)))
+        self.facts().try_for_each(|(label, text)| {
+            let style = match label {
+                "expected" | "or" => GOOD,
+                "actual" => BAD,
+                _ => Style::new(),
+            };
+            writeln!(out, "  {label:<9} {}", paint(out, style, &printable(text)))
+        })
     }
 }
 
@@ -75,104 +59,46 @@ impl Display for Report {
         writeln!(out, "lockstep {}: {}{seed}\n", self.suite, printable(&self.target))?;
         self.write_failures(out)?;
         for case in self.with_status(Status::Allowed) {
-            writeln!(
-                out,
-                "ALLOWED {}: {}",
-                case.name,
-                abbreviate(&printable(&case.headline()), 160)
-            )?;
+            let how = abbreviate(&printable(&case.headline()), 160);
+            writeln!(out, "{} {}: {how}", paint(out, DOUBTFUL, "ALLOWED"), case.name)?;
         }
-        self.write_counts(out)?;
-        self.notes.iter().try_for_each(|note| writeln!(out, "{}", printable(note)))?;
-        let verdict = ["conforms", "DOES NOT CONFORM", "COULD NOT BE JUDGED"]
-            [usize::from(self.exit_status())];
-        writeln!(
-            out,
-            "\n{verdict}: {} operations checked in {:.1} s",
-            self.operations(),
-            self.seconds
-        )
+        Tally::by_level(&self.cases)
+            .try_for_each(|(level, tally)| writeln!(out, "{level:<7} {tally}"))?;
+        self.remarks().iter().try_for_each(|remark| writeln!(out, "{}", printable(remark)))?;
+        let style = [GOOD, BAD, DOUBTFUL][usize::from(self.exit_status())].bold();
+        writeln!(out, "\n{}: {}", paint(out, style, self.verdict()), self.effort())
     }
 }
 
 impl Report {
-    /// Failures that probably have one cause, the most basic and then the shortest first.
-    fn failure_groups(&self) -> Vec<Vec<&CaseResult>> {
-        let mut failed: Vec<&CaseResult> = self.with_status(Status::Failed).collect();
-        failed.sort_by_key(|case| {
-            (case.requirement.level, case.failure.as_ref().map(|failure| failure.exchange.len()))
-        });
-        let mut groups: Vec<Vec<&CaseResult>> = Vec::new();
-        for case in failed {
-            match groups.iter_mut().find(|group| group[0].cause() == case.cause()) {
-                Some(group) => group.push(case),
-                None => groups.push(vec![case]),
-            }
-        }
-        groups
+    /// Writes the terminal form to standard output, in colour only if that is a terminal.
+    pub fn print(&self) {
+        // A reader that has gone, such as `head`, must not change the exit status.
+        let _ = anstream::stdout().write_all(format!("{self:#}").as_bytes());
     }
 
     fn write_failures(&self, out: &mut Formatter<'_>) -> Result {
+        let fail = paint(out, BAD.bold(), "FAIL");
         for (index, group) in self.failure_groups().iter().enumerate() {
             let (first, others) = (group[0], &group[1..]);
+            write!(out, "{fail} ")?;
             if index < FULL_FAILURES {
-                write!(out, "FAIL {first}")?;
+                first.fmt(out)?;
             } else {
-                writeln!(out, "FAIL {}: {}", first.name, printable(&first.headline()))?;
+                writeln!(out, "{}: {}", first.name, printable(&first.headline()))?;
             }
-            let mut names: Vec<String> =
-                others.iter().take(NAMED_PER_GROUP).map(|case| case.name.clone()).collect();
-            names.extend(
-                (others.len() > NAMED_PER_GROUP)
-                    .then(|| format!("and {} more", others.len() - NAMED_PER_GROUP)),
-            );
-            if !names.is_empty() {
-                writeln!(out, "  {:<9} {}", "likewise", names.join(", "))?;
-            }
-            writeln!(out)?;
+            writeln!(out, "{}", likewise(others))?;
         }
-        let fixed = self
-            .with_status(Status::UnexpectedPass)
-            .map(|case| format!("{}: {}", case.name, case.headline()));
-        self.problems
-            .iter()
-            .cloned()
-            .chain(fixed)
-            .try_for_each(|line| writeln!(out, "FAIL {}\n", printable(&line)))
+        self.complaints().try_for_each(|line| writeln!(out, "{fail} {}\n", printable(&line)))
     }
+}
 
-    fn write_counts(&self, out: &mut Formatter<'_>) -> Result {
-        let labels = [
-            (Status::Passed, "passed"),
-            (Status::Allowed, "differ as allowed"),
-            (Status::Failed, "failed"),
-            (Status::UnexpectedPass, "passed unexpectedly"),
-            (Status::KnownFailure, "failed as known"),
-            (Status::Skipped, "left out"),
-            (Status::Unknown, "not judged"),
-        ];
-        for level in [Level::Core, Level::Php, Level::Robust] {
-            let counts = labels.map(|(status, label)| {
-                (
-                    self.with_status(status).filter(|case| case.requirement.level == level).count(),
-                    label,
-                )
-            });
-            let counts: Vec<String> = counts
-                .iter()
-                .filter(|(count, _)| *count > 0)
-                .map(|(count, label)| format!("{count} {label}"))
-                .collect();
-            if !counts.is_empty() {
-                writeln!(out, "{level:<7} {}", counts.join(", "))?;
-            }
-        }
-        let mut reasons: BTreeMap<String, usize> = BTreeMap::new();
-        for case in self.with_status(Status::Skipped).chain(self.with_status(Status::Unknown)) {
-            *reasons.entry(case.headline()).or_default() += 1;
-        }
-        reasons
-            .iter()
-            .try_for_each(|(reason, count)| writeln!(out, "{count} {}", printable(reason)))
+/// The line that names the rest of a group, if there is any.
+pub(super) fn likewise(others: &[&CaseResult]) -> String {
+    let mut names: Vec<String> =
+        others.iter().take(NAMED_PER_GROUP).map(|case| case.name.clone()).collect();
+    if others.len() > NAMED_PER_GROUP {
+        names.push(format!("and {} more", others.len() - NAMED_PER_GROUP));
     }
+    if names.is_empty() { String::new() } else { format!("  likewise  {}\n", names.join(", ")) }
 }

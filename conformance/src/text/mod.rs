@@ -1,9 +1,11 @@
 //! Bytes as a line of text. Everything stands for itself except `<directives>`; docs/vectors.md lists them.
 
 mod describe;
+mod literal;
 
 use anyhow::{Context, Result, bail, ensure};
 pub use describe::{abbreviate, describe, printable};
+pub use literal::php_literal;
 use lockstep_model::commands::md5_hex;
 use lockstep_php::Scalar;
 use lockstep_wire::frame;

@@ -1,0 +1,121 @@
+//! Reports side by side. Every form of a single report is that of an overview with one run.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{CaseResult, Forms, Report, html, junit, markdown};
+use crate::requirements::Requirement;
+
+/// The version of the JSON form.
+const JSON_VERSION: u32 = 1;
+
+/// Several runs, to be shown as requirements against targets.
+#[derive(Debug, Clone)]
+pub struct Overview<'r> {
+    /// The subcommand, such as `matrix`.
+    pub suite: &'r str,
+    /// Each run under the heading of its column. Runs of different suites may share one.
+    pub runs: Vec<(&'r str, &'r Report)>,
+    /// Runs that were not asked for, and why each is absent.
+    pub absent: Vec<String>,
+    /// Runs that were asked for, and why each could not be made.
+    pub broken: Vec<String>,
+}
+
+impl<'r> From<&'r Report> for Overview<'r> {
+    fn from(report: &'r Report) -> Self {
+        let runs = vec![(report.target.as_str(), report)];
+        Overview { suite: &report.suite, runs, absent: Vec::new(), broken: Vec::new() }
+    }
+}
+
+impl<'r> Overview<'r> {
+    /// 1 if any run does not conform, else 2 if any could not be made or judged, else 0.
+    pub fn exit_status(&self) -> u8 {
+        let any = |status| self.runs.iter().any(|(_, report)| report.exit_status() == status);
+        if any(1) { 1 } else { 2 * u8::from(any(2) || !self.broken.is_empty()) }
+    }
+
+    pub(super) fn columns(&self) -> Vec<&'r str> {
+        let mut columns = Vec::new();
+        for (column, _) in &self.runs {
+            if !columns.contains(column) {
+                columns.push(*column);
+            }
+        }
+        columns
+    }
+
+    /// The cases of a column, each with the number of its run.
+    pub(super) fn cases(&self, column: &str) -> impl Iterator<Item = (usize, &'r CaseResult)> {
+        let runs = self.runs.iter().enumerate().filter(move |(_, (other, _))| *other == column);
+        runs.flat_map(|(run, &(_, report))| report.cases.iter().map(move |case| (run, case)))
+    }
+
+    /// Those that have cases, by level and name.
+    pub(super) fn requirements(&self) -> Vec<&'static Requirement> {
+        let cases = self.runs.iter().flat_map(|(_, report)| &report.cases);
+        let mut requirements: Vec<_> = cases.map(|case| case.requirement).collect();
+        requirements.sort_by_key(|requirement| (requirement.level, &requirement.name));
+        requirements.dedup();
+        requirements
+    }
+
+    /// A line for each run that is not there.
+    pub(super) fn missing(&self) -> impl Iterator<Item = String> {
+        let broken = self.broken.iter().map(|run| format!("NOT RUN: {run}"));
+        broken.chain(self.absent.iter().map(|run| format!("absent: {run}")))
+    }
+}
+
+fn versioned(mut json: Value, exit_status: u8) -> Value {
+    json["version"] = JSON_VERSION.into();
+    json["exit_status"] = exit_status.into();
+    json
+}
+
+impl Forms for Overview<'_> {
+    fn junit(&self) -> Result<String> {
+        junit::document(self)
+    }
+
+    fn json(&self) -> Result<String> {
+        let runs = self.runs.iter().map(|(column, report)| {
+            json!({ "column": column, "report": versioned(json!(report), report.exit_status()) })
+        });
+        let Overview { suite, absent, broken, .. } = self;
+        let runs: Vec<Value> = runs.collect();
+        let json = json!({ "suite": suite, "runs": runs, "absent": absent, "broken": broken });
+        Ok(format!("{:#}\n", versioned(json, self.exit_status())))
+    }
+
+    fn markdown(&self) -> String {
+        markdown::summary(self)
+    }
+
+    fn html(&self) -> String {
+        html::overview(self)
+    }
+}
+
+impl Forms for Report {
+    fn junit(&self) -> Result<String> {
+        Overview::from(self).junit()
+    }
+
+    fn json(&self) -> Result<String> {
+        Ok(format!("{:#}\n", versioned(serde_json::to_value(self)?, self.exit_status())))
+    }
+
+    fn markdown(&self) -> String {
+        Overview::from(self).markdown()
+    }
+
+    fn html(&self) -> String {
+        Overview::from(self).html()
+    }
+
+    fn is_private(&self) -> bool {
+        self.is_private
+    }
+}
