@@ -12,6 +12,7 @@
 //! # Ok::<(), anyhow::Error>(())
 //! ```
 
+mod adapter;
 pub mod bench;
 pub mod chunks;
 pub mod containers;
