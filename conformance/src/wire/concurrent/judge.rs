@@ -5,7 +5,7 @@ use lockstep_model::commands::{self, Command, NULL};
 use lockstep_php::Scalar;
 
 use super::record::{Call, Recording, key_bytes};
-use crate::report::Failure;
+use crate::report::{Failure, Span};
 use crate::suite::Verdict;
 use crate::text::{abbreviate, describe};
 
@@ -84,8 +84,10 @@ impl Recording {
         let stuck_at = shown.iter().take_while(|&&index| index != conflict.stuck).count();
         let end = shown.len().min(SHOWN_COMMANDS.max(stuck_at + SHOWN_COMMANDS / 4));
         let window = end.saturating_sub(SHOWN_COMMANDS)..end;
-        failure.exchange =
-            window.map(|at| self.line(at + 1, &self.history[shown[at]], zero)).collect();
+        failure.timeline = window
+            .map(|at| self.span(at + 1, &self.history[shown[at]], zero, at == stuck_at))
+            .collect();
+        failure.exchange = failure.timeline.iter().map(line).collect();
         if shown.len() > SHOWN_COMMANDS {
             failure.exchange.push(format!("({} more take part)", shown.len() - SHOWN_COMMANDS));
         }
@@ -125,7 +127,13 @@ impl Recording {
         failure
     }
 
-    fn line(&self, number: usize, operation: &Operation<Call, Vec<u8>>, zero: u64) -> String {
+    fn span(
+        &self,
+        number: usize,
+        operation: &Operation<Call, Vec<u8>>,
+        zero: u64,
+        is_stuck: bool,
+    ) -> Span {
         let Operation { input: call, called, reply, connection } = operation;
         let step = match call.command {
             Command::Increment { step } => step.map(|step| Scalar::from(step).serialize()),
@@ -135,19 +143,26 @@ impl Recording {
         let request = arguments.fold(call.command.name().to_owned(), |line, argument| {
             line + " " + &self.text(argument)
         });
-        let micros = |time: u64| ((time - zero) / 1000).to_string();
-        let (returned, answer) = match reply {
-            Some(reply) => (micros(reply.returned), self.text(&reply.output)),
-            None => (String::new(), "no reply".to_owned()),
-        };
-        let (connection, span) =
-            (connection.unwrap_or_default(), format!("{}..{returned} µs", micros(*called)));
-        format!("#{number:<2} connection {connection:<2} {span:>16}  {request} -> {answer}")
+        let answer = reply.as_ref().map_or("no reply".to_owned(), |reply| self.text(&reply.output));
+        Span {
+            number,
+            connection: connection.unwrap_or_default(),
+            called: called - zero,
+            returned: reply.as_ref().map(|reply| reply.returned - zero),
+            text: format!("{request} -> {answer}"),
+            is_stuck,
+        }
     }
 
     fn text(&self, bytes: &[u8]) -> String {
         format!("`{}`", abbreviate(&describe(bytes, &self.namespace), VALUE_CHARACTERS))
     }
+}
+
+fn line(Span { number, connection, called, returned, text, .. }: &Span) -> String {
+    let returned = returned.map(|time| (time / 1000).to_string()).unwrap_or_default();
+    let span = format!("{}..{returned} µs", called / 1000);
+    format!("#{number:<2} connection {connection:<2} {span:>16}  {text}")
 }
 
 #[cfg(test)]
