@@ -136,16 +136,18 @@ fn run(command: Command) -> Result<u8> {
             print(options.suite.listing(&options.catalogue(&options.load_vectors()?))?);
             Ok(0)
         }
-        Command::Check { target, options, files, .. } => {
-            publish(&check(&mut Target::start(&target)?, &options)?, &files)
-        }
+        Command::Check { target, options, files, .. } => publish(
+            &check(&mut Target::start_framed(&target, options.session.framing)?, &options)?,
+            &files,
+        ),
         Command::Chunks { list: true, options, .. } => {
             print(options.suite.listing(&options.catalogue()?)?);
             Ok(0)
         }
         Command::Chunks { target, options, files, .. } => publish(&target.check(&options)?, &files),
         Command::Diff { a, b, options, files } => {
-            publish(&diff([&mut Target::start(&a)?, &mut Target::start(&b)?], &options)?, &files)
+            let start = |spec| Target::start_framed(spec, options.session.framing);
+            publish(&diff([&mut start(&a)?, &mut start(&b)?], &options)?, &files)
         }
         Command::Matrix(options) => {
             let matrix = run_matrix(&options, |run| eprintln!("running {run}"))?;
@@ -164,7 +166,8 @@ fn run(command: Command) -> Result<u8> {
         }
         Command::Replay { file, target, mut options, files } => {
             options.vectors.insert(0, file);
-            publish(&check(&mut Target::start(&target)?, &options)?, &files)
+            let mut target = Target::start_framed(&target, options.session.framing)?;
+            publish(&check(&mut target, &options)?, &files)
         }
         Command::Rerecord { target, files, label, options } => {
             let recording = rerecord(&mut Target::start(&target)?, &files, &label, &options)?;

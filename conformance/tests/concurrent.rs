@@ -32,7 +32,15 @@ fn flaky_proxy(server: &Address, reply_bytes: u64) -> Address {
 fn recording(addresses: &[Address], reconnects: bool) -> Recording {
     let workload = WORKLOADS.iter().find(|workload| workload.name == "cas").unwrap();
     let (duration, timeout) = (Duration::from_millis(300), Duration::from_secs(20));
-    record(&Plan { workload, addresses, seed: 1, duration, timeout, reconnects })
+    record(&Plan {
+        workload,
+        addresses,
+        seed: 1,
+        duration,
+        timeout,
+        reconnects,
+        framing: Default::default(),
+    })
 }
 
 #[test]

@@ -11,6 +11,7 @@ use super::protocol::Protocol;
 use super::report::Outcome;
 use crate::target::{Target, TargetSpec};
 use crate::wire::link::Link;
+use crate::wire::session::SessionOptions;
 
 /// What `bench` takes besides the usual targets, for `--help`.
 pub const BENCH_TARGET_HELP: &str = "  \
@@ -69,8 +70,9 @@ pub(super) struct Contender {
 }
 
 impl Contender {
-    pub fn start(spec: &ContenderSpec, timeout: Duration) -> Result<Self> {
-        let target = Target::start(&spec.target)?;
+    pub fn start(spec: &ContenderSpec, options: &SessionOptions) -> Result<Self> {
+        let (target, timeout) =
+            (Target::start_framed(&spec.target, options.framing)?, options.timeout);
         let address = resolve(&target, timeout)?;
         Ok(Contender { name: spec.name.clone(), protocol: spec.protocol, target, address, timeout })
     }

@@ -85,7 +85,7 @@ pub fn bench(
     mut show: impl FnMut(&Table),
 ) -> Result<Report> {
     let workloads = options.workloads()?;
-    let start = |spec| Contender::start(spec, options.session.timeout);
+    let start = |spec| Contender::start(spec, &options.session);
     let mut contenders = targets.iter().map(start).collect::<Result<Vec<Contender>>>()?;
     let is_disposable = options.session.disposable || contenders.iter().all(Contender::is_launched);
     ensure!(

@@ -118,6 +118,7 @@ impl Storm {
             duration: ROUND,
             timeout: REPLY_TIMEOUT,
             reconnects: true,
+            framing: Default::default(),
         };
         let (mut recording, injected) = thread::scope(|scope| {
             let recorder = scope.spawn(|| record(&plan));

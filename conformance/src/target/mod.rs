@@ -9,7 +9,7 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result};
 use lockstep_server::BackgroundServer;
-use lockstep_wire::Address;
+use lockstep_wire::{Address, Framing};
 pub(crate) use log::Log;
 #[cfg(feature = "containers")]
 pub(crate) use log::last_lines;
@@ -112,21 +112,34 @@ impl Launched for BackgroundServer {
 pub struct Target {
     spec: TargetSpec,
     address: Address,
+    framing: Framing,
     launched: Option<Box<dyn Launched>>,
 }
 
 impl Target {
     /// Launches the server if `spec` asks for that, and waits until it listens.
     pub fn start(spec: &TargetSpec) -> Result<Self> {
+        Target::start_framed(spec, Framing::V1)
+    }
+
+    /// The same. The built-in server speaks `framing`; any other speaks what it does.
+    pub fn start_framed(spec: &TargetSpec, framing: Framing) -> Result<Self> {
         // Before the launch, so that a verdict does not depend on the shell's soft limit.
         let maximum = getrlimit(Resource::Nofile).maximum;
         let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
         let failed = || format!("cannot start {spec}");
         let launched: Box<dyn Launched> = match spec {
             TargetSpec::Running(address) => {
-                return Ok(Target { spec: spec.clone(), address: address.clone(), launched: None });
+                return Ok(Target {
+                    spec: spec.clone(),
+                    address: address.clone(),
+                    framing,
+                    launched: None,
+                });
             }
-            TargetSpec::Builtin => Box::new(BackgroundServer::start().with_context(failed)?),
+            TargetSpec::Builtin => {
+                Box::new(BackgroundServer::start_framed(framing).with_context(failed)?)
+            }
             TargetSpec::Command(command) => Box::new(Process::shell(command).with_context(failed)?),
             TargetSpec::Image(spec) => Box::new(ContainerServer::start(spec).with_context(failed)?),
             TargetSpec::Localzet(autoloader) => {
@@ -139,6 +152,7 @@ impl Target {
         Ok(Target {
             spec: spec.clone(),
             address: launched.address().clone(),
+            framing,
             launched: Some(launched),
         })
     }
@@ -166,7 +180,7 @@ impl Target {
     /// Stops a launched server and starts it again.
     pub fn restart(&mut self) -> Result<()> {
         self.launched = None;
-        Target::start(&self.spec).map(|fresh| *self = fresh)
+        Target::start_framed(&self.spec, self.framing).map(|fresh| *self = fresh)
     }
 
     /// What a launched server has printed since the last call.

@@ -20,7 +20,7 @@ use crate::suite::shell_line;
 use crate::wire::link::Link;
 use crate::wire::script::Event;
 
-pub(crate) const PHP_LAUNCHER: &str = include_str!("../../../ci/php/serve.php");
+pub(crate) const PHP_LAUNCHER: &str = include_str!("../../ci/php/serve.php");
 /// Long enough for a command that compiles its server first.
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a server has to stop by itself, which a wrapper such as `docker run` needs.

@@ -49,6 +49,7 @@ fn race<E: Engine + Clone + 'static>(
         duration,
         timeout: TIMEOUT,
         reconnects: true,
+        framing: Default::default(),
     });
     addresses.iter().for_each(|address| recording.read_back(address, TIMEOUT).unwrap());
     (

@@ -59,6 +59,7 @@ fn run_case(
     let recording = record(&Plan {
         workload,
         addresses: &[session.target().address().clone()],
+        framing: session.endpoint().framing,
         seed,
         duration: DURATION,
         timeout: rules.timeout,

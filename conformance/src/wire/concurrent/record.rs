@@ -10,13 +10,14 @@ use fastrand::Rng;
 use lockstep_checker::{Operation, Reply};
 use lockstep_model::commands::{Command, FALSE, NULL, md5_hex};
 use lockstep_php::Scalar;
-use lockstep_wire::{Address, encode, frame};
+use lockstep_wire::{Address, Framing, encode, frame};
 
 use super::padding::{collapse, expand};
 use super::workload::{Gossip, Source, Workload};
 use crate::interrupt;
 use crate::namespace::Namespace;
 use crate::wire::link::Link;
+use crate::wire::play::{Endpoint, Server};
 use crate::wire::script::Event;
 
 /// Even a slow target gets this many batches on each connection.
@@ -33,6 +34,8 @@ pub struct Plan<'p> {
     pub workload: &'p Workload,
     /// Servers that share one store. Connections are spread over them.
     pub addresses: &'p [Address],
+    /// What they speak.
+    pub framing: Framing,
     /// Decides the commands, though not how they interleave.
     pub seed: u64,
     /// For how long to start new requests.
@@ -202,7 +205,7 @@ impl Recorder<'_> {
         let Plan { workload, addresses, duration, timeout, reconnects, .. } = *self.plan;
         let connect = |attempt: usize| {
             let address = &addresses[(connection + attempt) % addresses.len()];
-            Link::connect(address, timeout).map_err(|error| Event::Unreachable(error.to_string()))
+            Endpoint { address, framing: self.plan.framing }.connect(timeout)
         };
         let (mut source, mut log) = (Source::new(workload, connection, rng), Log::default());
         let mut link = connect(0);
