@@ -15,7 +15,9 @@
 mod adapter;
 pub mod bench;
 pub mod chunks;
+pub mod client;
 pub mod containers;
+pub mod export;
 pub mod faults;
 pub mod interrupt;
 pub mod known;

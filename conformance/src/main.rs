@@ -5,10 +5,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use lockstep::bench::{BENCH_TARGET_HELP, BenchOptions, ContenderSpec, bench};
 use lockstep::chunks::check::ChunkOptions;
 use lockstep::chunks::command::ChunkTarget;
+use lockstep::client::check::{BUILTIN_ADAPTER, ClientOptions, check_client};
+use lockstep::export::{Exported, export};
 use lockstep::faults::{FaultOptions, run_faults};
 use lockstep::matrix::{MatrixOptions, run_matrix};
 use lockstep::report::{Report, ReportFiles};
@@ -18,12 +20,15 @@ use lockstep::wire::check::{CheckOptions, check};
 use lockstep::wire::diff::diff;
 use lockstep::wire::rerecord::rerecord;
 use lockstep::wire::session::SessionOptions;
+use lockstep_wire::Framing;
+
+mod help;
 
 const COULD_NOT_JUDGE: u8 = 2;
 
-/// The conformance suite for localzet Storage and Workerman GlobalData.
+/// The conformance suite for localzet Storage, Workerman GlobalData and fdb-php's chunked values.
 #[derive(Parser)]
-#[command(version, after_help = "Exit status: 0 conforms, 1 does not, 2 could not be judged.")]
+#[command(version, after_help = help::LOCKSTEP)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -32,7 +37,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Judge a server. This is safe on a live one
-    #[command(after_help = TARGET_HELP)]
+    #[command(after_help = format!("{TARGET_HELP}\n\n{}", help::CHECK))]
     Check {
         /// The server to judge
         #[arg(default_value = "builtin")]
@@ -45,7 +50,22 @@ enum Command {
         #[command(flatten)]
         files: ReportFiles,
     },
+    /// Judge a client, with Lockstep playing its servers
+    #[command(after_help = help::CHECK_CLIENT)]
+    CheckClient {
+        /// Show the requirements and their cases, and run nothing
+        #[arg(long)]
+        list: bool,
+        #[command(flatten)]
+        options: ClientOptions,
+        #[command(flatten)]
+        files: ReportFiles,
+    },
+    /// The adapter for lockstep-client
+    #[command(name = BUILTIN_ADAPTER, hide = true)]
+    ClientAdapter { framing: Framing },
     /// Judge a library for fdb-php's chunked values. This is safe on a live cluster
+    #[command(after_help = help::CHUNKS)]
     Chunks {
         /// Show the requirements and their cases, and run nothing
         #[arg(long)]
@@ -58,7 +78,7 @@ enum Command {
         files: ReportFiles,
     },
     /// Run the same cases on two servers, and show where their replies differ
-    #[command(after_help = TARGET_HELP)]
+    #[command(after_help = format!("{TARGET_HELP}\n\n{}", help::DIFF))]
     Diff {
         /// One server
         a: TargetSpec,
@@ -79,7 +99,7 @@ enum Command {
         files: ReportFiles,
     },
     /// Time servers against each other. This is safe on a live one, though it loads it fully
-    #[command(after_help = format!("{TARGET_HELP}\n{BENCH_TARGET_HELP}"))]
+    #[command(after_help = format!("{TARGET_HELP}\n{BENCH_TARGET_HELP}\n\n{}", help::BENCH))]
     Bench {
         /// The servers. Ratios are those of the first to each other
         #[arg(default_value = "builtin", value_name = "TARGET")]
@@ -119,6 +139,17 @@ enum Command {
         #[command(flatten)]
         options: SessionOptions,
     },
+    /// Write out the vectors and the adapters, for another project's own tests
+    Export {
+        /// A new or empty folder
+        folder: PathBuf,
+    },
+    /// Print a shell's completion script
+    #[command(after_help = help::COMPLETIONS)]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 fn main() -> ExitCode {
@@ -140,6 +171,25 @@ fn run(command: Command) -> Result<u8> {
             &check(&mut Target::start_framed(&target, options.session.framing)?, &options)?,
             &files,
         ),
+        Command::CheckClient { list: true, options, .. } => {
+            print(options.suite.listing(&options.catalogue()?)?);
+            Ok(0)
+        }
+        Command::CheckClient { options, files, .. } => publish(&check_client(&options)?, &files),
+        Command::ClientAdapter { framing } => lockstep::client::builtin::serve(framing).map(|()| 0),
+        Command::Export { folder } => {
+            let Exported { expanded, too_large } = export(&folder)?;
+            print(format!(
+                "wrote vectors/, adapters/ and wire.jsonl, which holds {expanded} wire cases as bytes; {too_large} large ones are in vectors/wire only\n"
+            ));
+            Ok(0)
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "lockstep", &mut script);
+            print(String::from_utf8(script)?);
+            Ok(0)
+        }
         Command::Chunks { list: true, options, .. } => {
             print(options.suite.listing(&options.catalogue()?)?);
             Ok(0)

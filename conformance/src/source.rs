@@ -8,7 +8,7 @@ use include_dir::{Dir, include_dir};
 
 use crate::requirements::{self, Requirement};
 
-static EMBEDDED: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/vectors");
+pub(crate) static EMBEDDED: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/vectors");
 
 /// The version of every format that this release writes and reads.
 pub const FORMAT_VERSION: &str = "1";

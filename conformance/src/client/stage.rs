@@ -1,0 +1,364 @@
+//! The servers that a client is judged on: the reference model on loopback, playing tricks.
+
+use std::cell::RefCell;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::rc::Rc;
+use std::time::Duration;
+
+use lockstep_model::request::{Request, interpret};
+use lockstep_model::storage::Storage;
+use lockstep_php::Scalar;
+use lockstep_wire::Framing;
+use lockstep_wire::frame::{PING, STOCK_PING};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpSocket, TcpStream};
+use tokio::sync::broadcast;
+use tokio::task::JoinSet;
+
+use super::transcript::Entry;
+use crate::wire::script::encoded;
+
+/// Long enough for a client to read one piece of a reply before the next arrives.
+const CUT_PAUSE: Duration = Duration::from_millis(1);
+/// A client that sends more in one case is looping.
+const MAX_ARRIVALS: usize = 100_000;
+
+/// What a server does with one request, in place of simply answering. Offsets count the header.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Trick {
+    /// Pause after every byte of the reply.
+    Trickle,
+    /// Pause at this offset.
+    Cut(usize),
+    /// Carry it out, send the reply up to this offset but never all of it, and close.
+    Close(usize),
+    /// Carry it out, and reset the connection.
+    Reset,
+    /// Carry it out, and hold the reply back from this offset until the connection's next request.
+    Late(usize),
+    /// Close at its first bytes, without carrying it out.
+    Deaf,
+    /// Reply with this string and close, without carrying it out.
+    Refuse(Vec<u8>),
+    /// Carry it out, and reply with this payload.
+    Reply(Vec<u8>),
+    /// Carry it out, send these bytes with no header, and close.
+    Write(Vec<u8>),
+}
+
+impl Trick {
+    /// Whether a correct client may fail the call.
+    pub fn is_harmful(&self) -> bool {
+        !matches!(self, Trick::Trickle | Trick::Cut(_))
+    }
+}
+
+/// A request that reached a server.
+#[derive(Debug)]
+pub(super) struct Arrival {
+    pub server: usize,
+    pub payload: Vec<u8>,
+    pub request: Request,
+    pub trick: Option<Trick>,
+    /// The model's reply, if the request was carried out.
+    pub reply: Option<Vec<u8>>,
+    /// All of that reply was sent.
+    pub is_answered: bool,
+}
+
+/// Bytes from a client that no server would read as a frame.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Misframing {
+    OtherFraming,
+    /// A ping in 1.x's framing, to a 2.x server.
+    Ping,
+    Length(String),
+    Flood,
+}
+
+/// What the servers share with whoever plays the case.
+#[derive(Debug, Default)]
+pub(super) struct Scene {
+    /// One store serves for all, since the judge checks where each request went.
+    pub storage: Storage,
+    /// The requests that the client's current calls stand for.
+    pub awaited: Vec<Request>,
+    /// For the first of those that arrives.
+    pub trick: Option<Trick>,
+    pub arrivals: Vec<Arrival>,
+    pub misframing: Option<Misframing>,
+    pub connections: usize,
+    pub pings: usize,
+    pub transcript: Vec<Entry>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Order {
+    Release,
+    HangUp,
+}
+
+/// Its servers run on the current `LocalSet`, until it is dropped.
+pub(super) struct Stage {
+    pub scene: Rc<RefCell<Scene>>,
+    pub addresses: Vec<SocketAddr>,
+    framing: Framing,
+    /// Bound, so that nothing else can take the port, but not listening.
+    down: Option<(usize, TcpSocket)>,
+    orders: broadcast::Sender<Order>,
+    listeners: JoinSet<()>,
+}
+
+impl Stage {
+    pub fn new(servers: usize, down: Option<usize>, framing: Framing) -> io::Result<Self> {
+        let bind = |_| {
+            let socket = TcpSocket::new_v4()?;
+            socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+            Ok((socket.local_addr()?, socket))
+        };
+        let mut sockets = (0..servers).map(bind).collect::<io::Result<Vec<_>>>()?;
+        // In neither rising nor falling order, so that a client which sorts them is caught.
+        sockets.sort_by_key(|(address, _)| *address);
+        sockets.rotate_left(1);
+        let mut stage = Stage {
+            scene: Rc::default(),
+            addresses: sockets.iter().map(|(address, _)| *address).collect(),
+            framing,
+            down: None,
+            orders: broadcast::Sender::new(16),
+            listeners: JoinSet::new(),
+        };
+        for (server, (_, socket)) in sockets.into_iter().enumerate() {
+            if down == Some(server) {
+                stage.down = Some((server, socket));
+            } else {
+                stage.listen(server, socket)?;
+            }
+        }
+        Ok(stage)
+    }
+
+    pub fn bring_up(&mut self) -> io::Result<()> {
+        self.down.take().map_or(Ok(()), |(server, socket)| self.listen(server, socket))
+    }
+
+    pub fn order(&self, order: Order) {
+        // This fails only when no connection is open.
+        let _ = self.orders.send(order);
+    }
+
+    fn listen(&mut self, server: usize, socket: TcpSocket) -> io::Result<()> {
+        let listener = socket.listen(1024)?;
+        let (scene, orders, framing) = (self.scene.clone(), self.orders.clone(), self.framing);
+        self.listeners.spawn_local(async move {
+            let mut peers = JoinSet::new();
+            while let Ok((stream, _)) = listener.accept().await {
+                scene.borrow_mut().connections += 1;
+                let (number, scene) = (scene.borrow().connections, scene.clone());
+                let peer =
+                    Peer { scene, server, number, framing, stream, out: Vec::new(), held: None };
+                peers.spawn_local(peer.serve(orders.subscribe()));
+            }
+        });
+        Ok(())
+    }
+}
+
+/// The server's end of one connection.
+struct Peer {
+    scene: Rc<RefCell<Scene>>,
+    server: usize,
+    number: usize,
+    framing: Framing,
+    stream: TcpStream,
+    /// The replies to requests that came together go out together.
+    out: Vec<u8>,
+    /// The arrival whose reply is late, and the rest of that reply.
+    held: Option<(usize, Vec<u8>)>,
+}
+
+impl Peer {
+    /// `None`, here and below, ends the connection.
+    async fn serve(mut self, mut orders: broadcast::Receiver<Order>) -> Option<()> {
+        self.stream.set_nodelay(true).ok()?;
+        let mut inbox = Vec::new();
+        loop {
+            inbox.reserve(1 << 16);
+            tokio::select! {
+                read = self.stream.read_buf(&mut inbox) => {
+                    if !matches!(read, Ok(1..)) {
+                        self.note("client closes", b"");
+                        return None;
+                    }
+                    self.take_requests(&mut inbox).await?;
+                }
+                order = orders.recv() => match order.ok()? {
+                    Order::Release => self.release(),
+                    Order::HangUp => return self.close().await,
+                },
+            }
+            self.flush().await?;
+        }
+    }
+
+    async fn take_requests(&mut self, inbox: &mut Vec<u8>) -> Option<()> {
+        if self.scene.borrow_mut().trick.take_if(|trick| *trick == Trick::Deaf).is_some() {
+            return self.close().await;
+        }
+        let mut unread = &inbox[..];
+        loop {
+            match self.next_payload(&mut unread) {
+                Ok(None) => break,
+                Ok(Some(PING)) => {
+                    self.scene.borrow_mut().pings += 1;
+                    self.note("client pings", b"");
+                }
+                Ok(Some(payload)) => self.answer(payload).await?,
+                Err(misframing) => {
+                    self.note("client writes", &unread[..unread.len().min(96)]);
+                    self.scene.borrow_mut().misframing.get_or_insert(misframing);
+                    return self.close().await;
+                }
+            }
+        }
+        inbox.drain(..inbox.len() - unread.len());
+        Some(())
+    }
+
+    fn next_payload<'a>(&self, unread: &mut &'a [u8]) -> Result<Option<&'a [u8]>, Misframing> {
+        let is_command_in = |framing: Framing| {
+            let payload = framing.take(&mut &**unread, usize::MAX).ok().flatten();
+            payload.is_some_and(|payload| matches!(interpret(payload), Request::Command { .. }))
+        };
+        let arrivals = self.scene.borrow().arrivals.len();
+        if arrivals == 0 && is_command_in(self.framing.other()) && !is_command_in(self.framing) {
+            Err(Misframing::OtherFraming)
+        } else if self.framing == Framing::V2 && unread.starts_with(STOCK_PING) {
+            Err(Misframing::Ping)
+        } else if arrivals >= MAX_ARRIVALS {
+            Err(Misframing::Flood)
+        } else {
+            let taken = self.framing.take(unread, self.framing.max_request_bytes());
+            taken.map_err(|error| Misframing::Length(error.to_string()))
+        }
+    }
+
+    async fn answer(&mut self, payload: &[u8]) -> Option<()> {
+        let (index, trick, reply, closes) = self.arrive(payload);
+        self.release();
+        let framed = |payload: &[u8]| encoded(|out| self.framing.write(payload, out));
+        let frame = reply.as_deref().map(framed).unwrap_or_default();
+        let reply = reply.unwrap_or_default();
+        let split = |offset: usize| frame.split_at(offset.min(frame.len().saturating_sub(1)));
+        match trick {
+            None | Some(Trick::Deaf) => {
+                self.note("server replies", &reply);
+                self.complete(index, &frame);
+            }
+            Some(Trick::Trickle) => {
+                self.note("server replies, a byte at a time,", &reply);
+                let (most, last) = split(usize::MAX);
+                for byte in most.chunks(1) {
+                    self.send_and_pause(byte).await?;
+                }
+                self.complete(index, last);
+            }
+            Some(Trick::Cut(offset)) => {
+                let (first, rest) = split(offset);
+                self.note(&format!("server replies, pausing after {} bytes,", first.len()), &reply);
+                self.send_and_pause(first).await?;
+                self.complete(index, rest);
+            }
+            Some(Trick::Late(offset)) => {
+                let (first, rest) = split(offset);
+                self.note(&format!("server holds back {} bytes of the reply", rest.len()), &reply);
+                self.out.extend(first);
+                self.held = Some((index, rest.to_vec()));
+            }
+            Some(Trick::Close(offset)) => {
+                let (first, _) = split(offset);
+                let counts = format!("{} of the {} bytes", first.len(), frame.len());
+                self.note(&format!("server sends {counts} of the reply"), &reply);
+                self.out.extend(first);
+                return self.close().await;
+            }
+            Some(Trick::Reset) => {
+                self.note("server carries it out, and resets the connection", b"");
+                socket2::SockRef::from(&self.stream).set_linger(Some(Duration::ZERO)).ok()?;
+                return None;
+            }
+            Some(Trick::Refuse(message)) => {
+                let refusal = Scalar::string(&message).serialize();
+                self.note("server refuses with", &refusal);
+                self.framing.write(&refusal, &mut self.out);
+                return self.close().await;
+            }
+            Some(Trick::Reply(payload)) => {
+                self.note("server replies", &payload);
+                self.framing.write(&payload, &mut self.out);
+            }
+            Some(Trick::Write(bytes)) => {
+                self.note("server writes", &bytes);
+                self.out.extend(bytes);
+                return self.close().await;
+            }
+        }
+        if closes { self.close().await } else { Some(()) }
+    }
+
+    /// Records a request and carries it out: its place among the arrivals, its trick, the model's
+    /// reply, and whether the model then closes.
+    fn arrive(&self, payload: &[u8]) -> (usize, Option<Trick>, Option<Vec<u8>>, bool) {
+        let (scene, request) = (&mut *self.scene.borrow_mut(), interpret(payload));
+        let trick = scene.trick.take_if(|_| scene.awaited.contains(&request));
+        let is_refused = matches!(trick, Some(Trick::Refuse(_)));
+        let response = (!is_refused).then(|| scene.storage.serve(&request));
+        let (reply, closes) = response.map_or((None, true), |it| (it.reply, it.closes));
+        let (server, connection, payload) = (self.server, self.number, payload.to_vec());
+        scene.transcript.push(Entry::Request { connection, payload: payload.clone() });
+        scene.arrivals.push(Arrival {
+            server,
+            payload,
+            request,
+            trick: trick.clone(),
+            reply: reply.clone(),
+            is_answered: false,
+        });
+        (scene.arrivals.len() - 1, trick, reply, closes)
+    }
+
+    /// Queues the last bytes of a reply. It counts as sent before the client can have read it.
+    fn complete(&mut self, arrival: usize, bytes: &[u8]) {
+        self.scene.borrow_mut().arrivals[arrival].is_answered = true;
+        self.out.extend(bytes);
+    }
+
+    fn release(&mut self) {
+        if let Some((arrival, rest)) = self.held.take() {
+            self.note("server sends what it held back", b"");
+            self.complete(arrival, &rest);
+        }
+    }
+
+    async fn send_and_pause(&mut self, bytes: &[u8]) -> Option<()> {
+        self.out.extend(bytes);
+        self.flush().await?;
+        tokio::time::sleep(CUT_PAUSE).await;
+        Some(())
+    }
+
+    async fn flush(&mut self) -> Option<()> {
+        self.stream.write_all(&std::mem::take(&mut self.out)).await.ok()
+    }
+
+    async fn close(&mut self) -> Option<()> {
+        self.note("server closes", b"");
+        self.flush().await.and(None)
+    }
+
+    fn note(&self, deed: &str, bytes: &[u8]) {
+        let (connection, deed, bytes) = (self.number, deed.to_owned(), bytes.to_vec());
+        self.scene.borrow_mut().transcript.push(Entry::Server { connection, deed, bytes });
+    }
+}

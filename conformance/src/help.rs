@@ -1,0 +1,46 @@
+//! The examples that end each `--help` of the `lockstep` command.
+
+pub const LOCKSTEP: &str = "\
+Examples:
+  lockstep check 127.0.0.1:8008
+  lockstep check 'cmd:./server --listen {addr}' --junit report.xml
+  lockstep check-client -- ./my-adapter
+
+Exit status: 0 conforms, 1 does not, 2 could not be judged.";
+
+pub const CHECK: &str = "\
+Examples:
+  lockstep check 127.0.0.1:8008 --filter cas
+  lockstep check localzet:vendor/autoload.php --level core,php
+  lockstep check 'cmd:./server {port}' --known-failures known.txt --update-known-failures
+  lockstep check 'cmd:./server {port}' --known-failures known.txt";
+
+pub const CHECK_CLIENT: &str = "\
+An adapter is a program that makes calls on your client. `lockstep export kit` writes one for the
+stock PHP clients, and an example to start from.
+
+Examples:
+  lockstep check-client -- php kit/adapters/php-client.php vendor/autoload.php
+  lockstep check-client --level core -- python3 kit/adapters/example-client.py";
+
+pub const CHUNKS: &str = "\
+An adapter is a program that makes calls on your library. `lockstep export kit` writes one for
+fdb-php, and an example to start from.
+
+Examples:
+  lockstep chunks --fdb fdb.cluster -- php kit/adapters/fdb-php.php vendor/autoload.php
+  lockstep chunks --level core -- python3 kit/adapters/example.py";
+
+pub const DIFF: &str = "\
+Examples:
+  lockstep diff localzet:vendor/autoload.php builtin
+  lockstep diff 127.0.0.1:8008 127.0.0.1:8009 --filter increment";
+
+pub const BENCH: &str = "\
+Examples:
+  lockstep bench builtin localzet:vendor/autoload.php";
+
+pub const COMPLETIONS: &str = "\
+Examples:
+  source <(lockstep completions bash)
+  lockstep completions fish > ~/.config/fish/completions/lockstep.fish";
