@@ -3,6 +3,8 @@
 mod bench;
 mod broken_targets;
 mod diff;
+mod export;
+mod framing;
 mod generated;
 mod known_failures;
 mod launching;

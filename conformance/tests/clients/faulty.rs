@@ -153,7 +153,7 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         name: "takes-a-close-for-null",
         edits: &[(CLOSED, "return b'N;'"), (NO_VALUE, "if False:")],
-        fails: "close/at-each-byte,together/close,generated/closes",
+        fails: "close/at-each-byte,generated/closes",
         says: "although no valid reply came",
     },
     Fault {

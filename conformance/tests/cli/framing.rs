@@ -1,0 +1,77 @@
+use lockstep_server::BackgroundServer;
+use lockstep_wire::Framing;
+
+use crate::{Folder, vector};
+
+#[test]
+fn a_target_with_the_other_framing_fails_once_and_the_option_is_named() {
+    let folder = Folder::new();
+    for framing in [Framing::V1, Framing::V2] {
+        let server = BackgroundServer::start_framed(framing).unwrap();
+        let (address, asked) = (server.address().to_string(), framing.other().to_string());
+        let advice = format!("pass --framing {framing}");
+        let options = ["--framing", &asked, "--timeout", "2s"];
+        let report = folder.expect(&[&["check", &address], &options[..]].concat(), 1, &advice);
+        assert_eq!(report.matches("FAIL ").count(), 1, "{report}");
+        folder.expect(&[&["diff", "builtin", &address], &options[..]].concat(), 2, &advice);
+    }
+}
+
+#[test]
+fn each_kind_of_case_runs_in_the_2x_framing() {
+    let server = BackgroundServer::start_framed(Framing::V2).unwrap();
+    let filter = "basic,framing,ping,split,generated/sequences,concurrent/cas";
+    for target in ["builtin", &server.address().to_string()] {
+        let arguments = ["check", target, "--framing", "2.x", "--disposable", "--filter", filter];
+        Folder::new().expect(&arguments, 0, "conforms");
+    }
+}
+
+/// Refuses requests that hold `trigger`, and answers the others as an empty store.
+fn refusing(trigger: &'static str) -> String {
+    use std::io::{Read, Write};
+
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    let serve = move |mut stream: std::net::TcpStream| -> std::io::Result<()> {
+        loop {
+            let mut header = [0; 4];
+            stream.read_exact(&mut header)?;
+            let mut payload = vec![0; u32::from_be_bytes(header) as usize];
+            stream.read_exact(&mut payload)?;
+            let (request, mut frame) = (String::from_utf8_lossy(&payload), Vec::new());
+            let reply = if request.contains(trigger) {
+                r#"s:11:"bad request";"#
+            } else if request.contains(r#""get""#) {
+                "N;"
+            } else {
+                "b:1;"
+            };
+            Framing::V2.write(reply.as_bytes(), &mut frame);
+            stream.write_all(&frame)?;
+        }
+    };
+    std::thread::spawn(move || {
+        listener
+            .incoming()
+            .flatten()
+            .for_each(|stream| drop(std::thread::spawn(move || serve(stream))))
+    });
+    address
+}
+
+#[test]
+fn only_the_refusals_of_2x_are_allowed() {
+    let (folder, address) = (Folder::new(), refusing("stdClass"));
+    for (value, status, part) in [
+        (r#"O:8:"stdClass":0:{}"#, 0, "refused, as localzet Storage 2.x may"),
+        (r#"s:8:"stdClass";"#, 1, "wrong reply to `set`"),
+    ] {
+        folder.write("one.vec", &vector(&format!("set <key a> {value}\nreply b:1;")));
+        folder.expect(
+            &["check", &address, "--vectors", "one.vec", "--framing", "2.x"],
+            status,
+            part,
+        );
+    }
+}
