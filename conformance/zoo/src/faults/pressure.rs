@@ -78,9 +78,8 @@ pub(super) const FAULTS: &[Fault] = &[
         "limits/colliding-keys",
         "keys with one \"times 33\" hash share a chain",
         Event(|_, event| {
-            if matches!(event, Frame(payload) if super::contains(payload, b"FYFYFYFYFYFYFYFYFYFYFYFY"))
-            {
-                sleep(STALL);
+            if matches!(event, Frame(payload) if super::contains(payload, &b"Ez".repeat(11))) {
+                sleep(Duration::from_millis(1));
             }
         }),
     ),

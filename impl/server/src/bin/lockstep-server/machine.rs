@@ -30,17 +30,20 @@ pub fn memory_store(limit: Option<usize>, settings: &Settings) -> Result<MemoryS
     let available = others.flatten().fold(system.total_memory(), u64::min);
     let (default_limit, most_resident) = shares(available, settings.max_in_flight as u64);
 
+    let limit = limit.unwrap_or(default_limit.try_into()?);
+    // The allocator keeps freed pages for a while, and they may not suit the next values' sizes.
+    let tidy_above = most_resident.min((limit as u64).saturating_add(limit as u64 / 4));
+
     let system = Mutex::new(system);
     let is_short = move || {
         let mut system = system.lock().expect("reading /proc does not panic");
-        let mut is_over =
-            || this_process(&mut system).is_some_and(|it| it.memory() > most_resident);
-        is_over() && {
+        let mut is_over = |bytes| this_process(&mut system).is_some_and(|it| it.memory() > bytes);
+        is_over(tidy_above) && {
             mimalloc::collect(true);
-            is_over()
+            is_over(most_resident)
         }
     };
-    Ok(MemoryStore::with_limit(limit.unwrap_or(default_limit.try_into()?), is_short))
+    Ok(MemoryStore::with_limit(limit, is_short))
 }
 
 /// The default limit of the store, and the resident size at which it stops growing regardless.
