@@ -1,7 +1,9 @@
 //! Serialized text as a graph. Everything lives in flat tables and is walked with explicit stacks,
 //! so no depth of nesting can overflow the call stack, and a reference is an index, never a copy.
 
-use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use foldhash::{HashMap, HashMapExt};
 
 use crate::{
     Key, Lexer, MAX_DEPTH, ParseError, Problem, Scalar, Token, UncertainReference, opaque, print,
@@ -179,7 +181,7 @@ struct OpenContainer<'a> {
     /// Keys so far are rising integers, so one that rises further is new.
     keys_rise: bool,
     /// Built only once a search through the entries would be slow.
-    positions: HashMap<Key<'a>, usize>,
+    positions: Option<HashMap<Key<'a>, usize>>,
 }
 
 struct Parser<'a> {
@@ -306,7 +308,7 @@ impl<'a> Parser<'a> {
                 container,
                 remaining,
                 keys_rise: true,
-                positions: HashMap::new(),
+                positions: None,
             });
         }
         self.document.containers.push(Container { token, entries: Vec::new() });
@@ -348,11 +350,21 @@ impl<'a> OpenContainer<'a> {
             return None;
         }
         if entries.len() <= Self::LONGEST_SEARCH {
-            return entries.iter().position(|(earlier, _)| identity(earlier) == *key);
+            // Only an integer can be spelled in two ways.
+            return entries.iter().position(|(earlier, _)| {
+                earlier == key || (matches!(key, Key::Int(_)) && identity(earlier) == *key)
+            });
         }
-        let unindexed = entries.iter().enumerate().skip(self.positions.len());
-        self.positions.extend(unindexed.map(|(index, (earlier, _))| (identity(earlier), index)));
-        self.positions.get(key).copied()
+        let positions = self.positions.get_or_insert_default();
+        let unindexed = entries.iter().enumerate().skip(positions.len());
+        positions.extend(unindexed.map(|(index, (earlier, _))| (identity(earlier), index)));
+        match positions.entry(key.clone()) {
+            Entry::Occupied(earlier) => Some(*earlier.get()),
+            Entry::Vacant(new) => {
+                new.insert(entries.len());
+                None
+            }
+        }
     }
 }
 

@@ -7,12 +7,17 @@ const DISPLAY_DIGITS: i32 = 14;
 
 /// Appends the text that `serialize` gives: the shortest digits that read back the same.
 pub(crate) fn write_shortest(value: f64, out: &mut Vec<u8>) {
-    match non_finite_text(value) {
-        Some(text) => out.extend_from_slice(text),
-        // Rust's own formatting breaks ties otherwise: 1125899906842624.25 must end in ".2".
-        None => {
-            Decimal::read(zmij::Buffer::new().format_finite(value)).write(SERIALIZE_DIGITS, out)
-        }
+    if let Some(text) = non_finite_text(value) {
+        return out.extend_from_slice(text);
+    }
+    // Rust's own formatting breaks ties otherwise: 1125899906842624.25 must end in ".2".
+    let mut buffer = zmij::Buffer::new();
+    let text = buffer.format_finite(value);
+    // Here neither zmij nor PHP uses an exponent.
+    if (1e-4..1e15).contains(&value.abs()) {
+        out.extend_from_slice(text.strip_suffix(".0").unwrap_or(text).as_bytes());
+    } else {
+        Decimal::read(text).write(SERIALIZE_DIGITS, out);
     }
 }
 

@@ -61,7 +61,7 @@ impl Scanner {
     fn value(&mut self, input: &[u8], at: usize, depth: usize) -> Option<usize> {
         match *input.get(at..)?.first_chunk::<2>()? {
             [b's', b':'] => string(input, at).map(|text| text.end + 2),
-            [b'i', b':'] => integer(input, at).map(|(_, end)| end),
+            [b'i', b':'] => short_integer(input, at).or_else(|| Some(integer(input, at)?.1)),
             [b'd', b':'] => short_float(input, at).or_else(|| self.float(input, at)),
             [b'b', b':'] => matches!(input.get(at + 2..at + 4)?, b"0;" | b"1;").then_some(at + 4),
             [b'N', b';'] => Some(at + 2),
@@ -201,6 +201,20 @@ fn integer(input: &[u8], at: usize) -> Option<(i64, usize)> {
         i64::try_from(magnitude).ok()?
     };
     Some((int, past(input, end, b";")?))
+}
+
+/// Where an integer of up to 15 digits ends. Its digits are counted all at once, since a branch on
+/// each is mispredicted whenever lengths vary.
+#[inline(always)]
+fn short_integer(input: &[u8], at: usize) -> Option<usize> {
+    const EACH_BYTE: u128 = u128::MAX / 255;
+    let bytes: &[u8; 16] = input.get(at + 2..)?.first_chunk()?;
+    let values = u128::from_le_bytes(*bytes) ^ (EACH_BYTE * b'0' as u128);
+    // A carry can only spoil the bytes after the first that is no digit.
+    let others = (values | values.wrapping_add(EACH_BYTE * 0x76)) & (EACH_BYTE * 0x80);
+    let digits = others.trailing_zeros() as usize / 8;
+    let is_canonical = digits == 1 || (digits > 1 && bytes[0] != b'0');
+    (is_canonical && *bytes.get(digits)? == b';').then_some(at + 3 + digits)
 }
 
 /// The bytes between the quotes of the token at `at`.
