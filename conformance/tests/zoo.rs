@@ -24,7 +24,11 @@ fn run(fault: &'static Fault, seed: u64) -> Report {
     }
     // The usual histories and no more, however busy this machine is.
     options.search.time_limit = Duration::from_secs(600);
-    options.search.shrink_time = Duration::from_secs(if must_shrink(fault) { 600 } else { 2 });
+    options.search.shrink_time = Duration::from_secs(if must_shrink(fault) { 600 } else { 0 });
+    // The vectors have run with the first seed, and are the same for all.
+    if seed > 1 && options.suite.filter.is_empty() {
+        options.suite.filter = vec!["generated".to_owned(), "concurrent".to_owned()];
+    }
     check(&mut Target::start(&TargetSpec::Running(zoo.address().into())).unwrap(), &options)
         .unwrap()
 }
@@ -46,6 +50,10 @@ fn is_caught(fault: &'static Fault) -> Result<(), Failed> {
         let report = run(fault, seed);
         match report.with_status(Status::Failed).next() {
             None => missed.push(seed),
+            Some(case) if report.seed.is_none() => {
+                println!("{} on every seed: {}", fault.name, case.name);
+                break;
+            }
             Some(case) => {
                 let shrunk = case
                     .failure

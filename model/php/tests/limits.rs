@@ -152,3 +152,11 @@ fn what_cannot_be_renumbered_with_certainty_is_refused() {
         Err(UncertainReference)
     );
 }
+
+#[test]
+fn a_reference_to_a_serializable_object_itself_is_certain() {
+    let text = br#"a:2:{i:0;C:1:"A":4:{abcd}i:1;r:2;}"#;
+    let mut out = Vec::new();
+    Document::parse(text).unwrap().root().write(4, &mut out).unwrap();
+    assert_eq!(out, br#"a:2:{i:0;C:1:"A":4:{abcd}i:1;r:5;}"#);
+}

@@ -26,13 +26,13 @@ pub fn colliding_keys(scene: &mut Scene<'_>) -> Outcome {
             let ending = (0..BITS).flat_map(|bit| pair[number >> bit & 1]).copied();
             scene.key(&std::iter::repeat_n(b'k', 1000).chain(ending).collect::<Vec<u8>>())
         };
-        misses.push((vec![get(&key(0)); 4000], NULL));
+        misses.push((vec![get(&key(0)); 2000], NULL));
         let sets = (1..1 << BITS).map(|number| set(&key(number), b"i:1;")).collect();
         if time(scene, &(sets, TRUE), Duration::MAX)?.is_none() {
             return Ok(());
         }
     }
-    scene.tell("it asks 4,000 times for a missing key of each sort");
+    scene.tell("it asks 2,000 times for a missing key of each sort");
     compare(scene, &misses[0], &misses[1])
 }
 

@@ -48,8 +48,11 @@ pub fn stalled_claims(scene: &mut Scene<'_>) -> Outcome {
     const CLIENTS: usize = 200;
     let whole = set(&scene.key(b"stalled"), &Scalar::string(&vec![b'x'; 10_000_000]).serialize());
     scene.tell(format!("{CLIENTS} clients each send the first 1,000 bytes of 10 MB, and stop"));
+    let greeting = get(&scene.key(b"missing"));
     let links = (0..CLIENTS).map_while(|_| {
         let mut link = scene.try_connect(PATIENCE).ok()?;
+        // Once it has answered, the server is watching this connection.
+        matches!(ask(&mut link, &greeting, PATIENCE), Event::Reply(_)).then_some(())?;
         link.send(&whole[..1000], PATIENCE).ok().map(|()| link)
     });
     let _links: Vec<_> = links.collect();
