@@ -1,5 +1,6 @@
 //! The `lockstep` binary, as a user runs it.
 
+mod action;
 mod bench;
 mod broken_targets;
 mod diff;
