@@ -191,6 +191,10 @@ impl Judge for AgainstModel<'_, '_> {
         (trial.outcome.operations, finding)
     }
 
+    fn framing(&self) -> Framing {
+        self.options.session.framing
+    }
+
     fn is_disposable(&self) -> bool {
         self.session.is_disposable()
     }

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use anyhow::{Result, anyhow};
+use lockstep_wire::Framing;
 
 use super::check::{CheckOptions, LEFT_OUT, prepare};
 use super::explain::{actual, expected, explain, first_difference};
@@ -255,6 +256,10 @@ impl Judge for Pair<'_> {
             operations,
             if let Comparison::Differs(finding) = comparison { Some(*finding) } else { None },
         )
+    }
+
+    fn framing(&self) -> Framing {
+        self.options.session.framing
     }
 
     fn is_disposable(&self) -> bool {

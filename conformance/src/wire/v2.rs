@@ -5,10 +5,13 @@
 
 use lockstep_php::{Lexer, Scalar, Token};
 use lockstep_wire::Framing;
-use lockstep_wire::frame::{HEADER_BYTES, MAX_REQUEST_BYTES};
+use lockstep_wire::frame::{self, HEADER_BYTES, MAX_REQUEST_BYTES, PING};
 
 use super::explain::unanswered_requests;
-use super::script::{Event, Expectation, Step};
+use super::generated::history::{History, Move};
+use super::generated::lower::{Lowered, lower};
+use super::script::{Event, Expectation, Step, encoded};
+use crate::namespace::Namespace;
 
 /// Why a case that 2.x refused counts as allowed.
 pub const REFUSED: &str = "refused, as localzet Storage 2.x may";
@@ -53,6 +56,27 @@ impl Reframer {
             self.zeros_sent = 0;
         }
     }
+}
+
+/// A history's script. For 2.x, a move that it may refuse becomes a ping: a refusal ends the
+/// script, and most histories would be over within a few moves.
+pub(super) fn lower_for(framing: Framing, history: &History, namespace: &Namespace) -> Lowered {
+    let lowered = lower(history, namespace);
+    if framing == Framing::V1 {
+        return lowered;
+    }
+    let mut tamed = history.clone();
+    for step in &lowered.steps {
+        let sent = encoded(|out| step.action.append_sent(out));
+        let payload = frame::take(&mut &sent[..], usize::MAX).ok().flatten();
+        if payload.is_some_and(|payload| payload != PING && may_refuse(payload))
+            && let Some(place) = tamed.moves.get_mut(step.line.wrapping_sub(1))
+            && !matches!(place, Move::Offend { .. })
+        {
+            *place = Move::Ping(1);
+        }
+    }
+    lower(&tamed, namespace)
 }
 
 /// Whether `event`, at the last step of `played`, is 2.x refusing a request.
@@ -140,7 +164,9 @@ mod tests {
     use lockstep_wire::encode;
 
     use super::*;
-    use crate::wire::script::encoded;
+    use crate::wire::generated::draft::Draft;
+    use crate::wire::generated::profiles::PROFILES;
+    use crate::wire::script::Action;
 
     #[test]
     fn a_stream_is_translated_alike_wherever_it_is_cut() {
@@ -160,6 +186,22 @@ mod tests {
                 due
             );
         }
+    }
+
+    #[test]
+    fn a_history_for_2x_keeps_only_what_it_accepts() {
+        let profile = PROFILES.iter().find(|profile| profile.info().name == "generated/values");
+        let mut draft = Draft::new(1, "values", 0, false);
+        (profile.unwrap().draw)(&mut draft);
+        let [(_, refusable), (sent, left)] = [Framing::V1, Framing::V2].map(|framing| {
+            let steps = lower_for(framing, &draft.history(), &Namespace::fresh()).steps;
+            let requests = steps.iter().filter_map(|step| match &step.action {
+                Action::Send(payload) if payload != PING => Some(may_refuse(payload)),
+                _ => None,
+            });
+            (requests.clone().count(), requests.filter(|is_refusable| *is_refusable).count())
+        });
+        assert!(refusable > 0 && left == 0 && sent > 50, "{refusable}, then {left} of {sent}");
     }
 
     #[test]

@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use lockstep_wire::Framing;
+
 use super::draft::Draft;
 use super::history::History;
-use super::lower::{Lowered, lower};
+use super::lower::Lowered;
 use super::profiles::{PROFILES, Profile};
 use super::save::vector_text;
 use super::shrink::{Retry, shrink, widened};
@@ -14,6 +16,7 @@ use crate::namespace::Namespace;
 use crate::report::Failure;
 use crate::suite::{CaseInfo, Run, Verdict, shell_line, show_progress};
 use crate::wire::session::parse_time;
+use crate::wire::v2::lower_for;
 
 /// The least time that a failure is shrunk for, as a share of `--shrink-time`, once that is used up.
 const SHRINK_RESERVE: u32 = 10;
@@ -80,6 +83,8 @@ pub trait Judge {
         namespace: &Namespace,
         purpose: Purpose,
     ) -> (u64, Option<Finding>);
+    /// What the targets speak.
+    fn framing(&self) -> Framing;
     /// Whether hazardous histories may run.
     fn is_disposable(&self) -> bool;
     /// Why there is no point in going on, if there is none.
@@ -187,7 +192,7 @@ pub fn search(run: &mut Run, judge: &mut impl Judge, options: &SearchOptions) {
 /// Every attempt has fresh keys, so nothing that an earlier one left can affect it.
 fn attempt(judge: &mut impl Judge, history: &History, purpose: Purpose) -> (u64, Option<Finding>) {
     let namespace = Namespace::fresh();
-    judge.attempt(&lower(history, &namespace), &namespace, purpose)
+    judge.attempt(&lower_for(judge.framing(), history, &namespace), &namespace, purpose)
 }
 
 struct Reduction<'r, J> {
@@ -239,8 +244,8 @@ impl<J: Judge> Reduction<'_, J> {
                 folder.join(format!("{}-{}.vec", self.case.name.replace('/', "-"), self.seed));
             let (namespace, origin) =
                 (Namespace::fresh(), format!("generated from seed {}, history {round}", self.seed));
-            let text =
-                vector_text(self.case, &origin, &lower(history, &namespace).steps, &namespace);
+            let steps = lower_for(self.judge.framing(), history, &namespace).steps;
+            let text = vector_text(self.case, &origin, &steps, &namespace);
             match std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, text)) {
                 Ok(()) => {
                     failure.rerun =
