@@ -156,3 +156,11 @@ fn out_of_descriptors_it_neither_spins_nor_exits() {
     drop(crowd);
     assert_eq!(call(&mut last, &get(1)).unwrap(), b"i:7;");
 }
+
+#[test]
+fn completions_name_the_options_and_start_no_server() {
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_lockstep-server"));
+    let output = command.args(["--completions", "bash"]).output().unwrap();
+    assert!(output.status.success());
+    assert!(String::from_utf8(output.stdout).unwrap().contains("--max-memory"));
+}

@@ -4,10 +4,11 @@ mod machine;
 mod monitor;
 mod options;
 
+use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use lockstep_server::{Listener, Server, Store};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -21,6 +22,11 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> Result<()> {
     let options = Options::parse();
+    if let Some(shell) = options.completions {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Options::command(), "lockstep-server", &mut script);
+        return Ok(std::io::stdout().write_all(&script)?);
+    }
     let _log = start_log(options.log_format);
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     runtime.worker_threads(options.threads()).enable_all().build()?.block_on(async {

@@ -36,6 +36,9 @@ pub struct Options {
     /// How many threads serve clients [default: half the cores, at most 8]
     #[arg(long, env = "LOCKSTEP_THREADS", value_name = "N")]
     threads: Option<NonZero<u8>>,
+    /// Start no server: print this shell's completion script
+    #[arg(long, value_name = "SHELL")]
+    pub completions: Option<clap_complete::Shell>,
 
     /// Refuse writes that would grow the store beyond this [default: about 2/3 of the machine's or container's memory]
     #[arg(long, env = "LOCKSTEP_MAX_MEMORY", value_name = "SIZE", help_heading = "Limits")]
