@@ -36,6 +36,17 @@ Examples:
   lockstep diff localzet:vendor/autoload.php builtin
   lockstep diff 127.0.0.1:8008 127.0.0.1:8009 --filter increment";
 
+pub const RECORD: &str = "\
+Examples, with the application pointed at 127.0.0.1:8009:
+  lockstep record 127.0.0.1:8008 -o app.vec
+  lockstep record 127.0.0.1:8008 --shadow 127.0.0.1:9008 --disposable --html shadow.html";
+
+pub const REPLAY: &str = "\
+Examples:
+  lockstep replay app.vec --model
+  lockstep replay app.vec 'cmd:./server --listen {addr}'
+  lockstep replay app.vec 127.0.0.1:9008 --disposable";
+
 pub const BENCH: &str = "\
 Examples:
   lockstep bench builtin localzet:vendor/autoload.php";

@@ -29,4 +29,5 @@ pub mod source;
 pub mod suite;
 pub mod target;
 pub mod text;
+pub mod traffic;
 pub mod wire;

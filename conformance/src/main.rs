@@ -16,6 +16,7 @@ use lockstep::matrix::{MatrixOptions, run_matrix};
 use lockstep::report::{Report, ReportFiles};
 use lockstep::target::{TARGET_HELP, Target, TargetSpec};
 use lockstep::text::printable;
+use lockstep::traffic::{RecordOptions, ReplayOptions, record, replay};
 use lockstep::wire::check::{CheckOptions, check};
 use lockstep::wire::diff::diff;
 use lockstep::wire::rerecord::rerecord;
@@ -112,16 +113,19 @@ enum Command {
         #[command(flatten)]
         files: ReportFiles,
     },
-    /// Run a vector file, such as a saved failure
-    #[command(after_help = TARGET_HELP)]
-    Replay {
-        /// The vector file
-        file: PathBuf,
-        /// The server to run it on
-        #[arg(default_value = "builtin")]
-        target: TargetSpec,
+    /// Stand between an application and its server: save its traffic, or try another server on it
+    #[command(after_help = format!("{TARGET_HELP}\n\n{}", help::RECORD))]
+    Record {
         #[command(flatten)]
-        options: CheckOptions,
+        options: RecordOptions,
+        #[command(flatten)]
+        files: ReportFiles,
+    },
+    /// Run a recording, or a vector file such as a saved failure
+    #[command(after_help = format!("{TARGET_HELP}\n\n{}", help::REPLAY))]
+    Replay {
+        #[command(flatten)]
+        options: ReplayOptions,
         #[command(flatten)]
         files: ReportFiles,
     },
@@ -214,11 +218,18 @@ fn run(command: Command) -> Result<u8> {
             files.write(&report)?;
             Ok(report.exit_status())
         }
-        Command::Replay { file, target, mut options, files } => {
-            options.vectors.insert(0, file);
-            let mut target = Target::start_framed(&target, options.session.framing)?;
-            publish(&check(&mut target, &options)?, &files)
+        Command::Record { options, files } => {
+            let has_report = options.shadow.is_some() || files.paths().next().is_none();
+            anyhow::ensure!(has_report, "only a run with --shadow has a report to write");
+            let recorded = record(&options, |address| print(format!("listening on {address}\n")))?;
+            recorded.summary.iter().for_each(|line| print(format!("{}\n", printable(line))));
+            if let Some(report) = &recorded.report {
+                print("\n");
+                publish(report, &files)?;
+            }
+            Ok(recorded.exit_status())
         }
+        Command::Replay { options, files } => publish(&replay(&options)?, &files),
         Command::Rerecord { target, files, label, options } => {
             let recording = rerecord(&mut Target::start(&target)?, &files, &label, &options)?;
             recording.rewritten.iter().for_each(|name| print(format!("rewrote {name}\n")));

@@ -1,10 +1,13 @@
 //! The line syntax that vector, requirement and known-failure files share.
 
+mod lines;
+
 use std::collections::HashSet;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use include_dir::{Dir, include_dir};
+pub use lines::LineReader;
 
 use crate::requirements::{self, Requirement};
 
@@ -61,12 +64,11 @@ pub fn split_word(text: &str) -> (&str, &str) {
 impl Source {
     /// Reads a user's file.
     pub fn read(path: &Path) -> Result<Self> {
-        let text = std::fs::read_to_string(path)
-            .with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(Source {
-            name: path.display().to_string(),
-            text: text.replace("\r\n", "\n").replace('\r', "\n"),
-        })
+        let (mut reader, mut text) = (LineReader::open(path)?, String::new());
+        while let Some(line) = reader.next_text()? {
+            text.extend([line, "\n"]);
+        }
+        Ok(Source { name: path.display().to_string(), text })
     }
 
     /// The built-in files under `vectors/FOLDER`, by name.
@@ -87,27 +89,9 @@ impl Source {
 
     /// The lines after the first, which must name `format` and its version.
     pub fn lines(&self, format: &str) -> Result<Vec<Line>> {
-        let numbered = self.text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..);
-        let mut lines = numbered
-            .filter(|(text, _)| !text.is_empty() && !text.starts_with('#'))
-            .map(|(text, number)| {
-                let (word, rest) = split_word(text);
-                Line { number, word: word.to_owned(), rest: rest.to_owned() }
-            });
-        match lines.next() {
-            Some(first) if first.word == format && first.rest == FORMAT_VERSION => {
-                Ok(lines.collect())
-            }
-            Some(first) if first.word == format => Err(self.error(
-                &first,
-                format!("format version {:?} is not one that this release reads", first.rest),
-            )),
-            first => bail!(
-                "{}:{}: the file must start with `{format} {FORMAT_VERSION}`",
-                self.name,
-                first.map_or(1, |line| line.number)
-            ),
-        }
+        let mut reader = LineReader::new(self.name.clone(), self.text.as_bytes());
+        reader.expect_format(format)?;
+        std::iter::from_fn(|| reader.next_line().transpose()).collect()
     }
 
     /// The cases of a vector file.

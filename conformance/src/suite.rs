@@ -1,6 +1,6 @@
 //! What every suite shares: choosing cases, known failures, and collecting results into a report.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -12,6 +12,7 @@ use crate::known::KnownFailures;
 use crate::report::{CaseResult, Failure, Report, Status};
 use crate::requirements::{Level, Requirement};
 use crate::source::{CaseText, Source};
+use crate::text::printable;
 
 /// The options of every suite.
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -134,6 +135,13 @@ pub fn show_progress(text: &str) {
     }
 }
 
+/// Tells of trouble at once, in a run that goes on.
+pub fn warn(trouble: &str) {
+    show_progress("");
+    // Unlike `eprintln`, this does not panic if nobody reads any more.
+    let _ = writeln!(std::io::stderr(), "lockstep: {}", printable(trouble));
+}
+
 /// One run of one suite on one target.
 #[derive(Debug)]
 pub struct Run {
@@ -149,6 +157,7 @@ pub struct Run {
 
 impl Run {
     /// `command` is the command line that runs this suite on this target, with no filter or seed.
+    /// It is empty if there is none.
     /// `catalogue` is every case of the suite, selected or not.
     pub fn start(
         command: Vec<String>,
@@ -181,6 +190,12 @@ impl Run {
         })
     }
 
+    /// Reports it under another subcommand than the one that reruns it.
+    pub fn named(mut self, suite: &str) -> Self {
+        self.report.suite = suite.to_owned();
+        self
+    }
+
     /// The seed of this run's generated cases.
     pub fn seed(&self) -> u64 {
         self.seed
@@ -191,9 +206,14 @@ impl Run {
         self.stopped.is_some() || interrupt::requested()
     }
 
+    /// Whether the filters and levels let `case` through.
+    pub fn selects(&self, case: &CaseInfo) -> bool {
+        self.options.selects(case)
+    }
+
     /// Whether `case` should run now.
     pub fn wants(&self, case: &CaseInfo) -> bool {
-        !self.is_stopped() && self.options.selects(case)
+        !self.is_stopped() && self.selects(case)
     }
 
     /// Whether `case` is on the list of known failures.
@@ -232,7 +252,7 @@ impl Run {
         if case.is_random {
             self.report.seed = Some(self.seed);
         }
-        if let Some(failure) = &mut failure {
+        if let Some(failure) = failure.as_mut().filter(|_| !self.command.is_empty()) {
             let seed =
                 ["--seed".to_owned(), self.seed.to_string()].into_iter().filter(|_| case.is_random);
             // Options go before an adapter's own words.

@@ -1,10 +1,12 @@
 //! Bytes as a line of text. Everything stands for itself except `<directives>`; docs/vectors.md lists them.
 
 mod describe;
+mod escape;
 mod literal;
 
 use anyhow::{Context, Result, bail, ensure};
 pub use describe::{abbreviate, describe, printable};
+pub use escape::{escape, escape_word};
 pub use literal::php_literal;
 use lockstep_model::commands::md5_hex;
 use lockstep_php::Scalar;
@@ -180,12 +182,16 @@ mod tests {
         let outcome = TestRunner::deterministic().run(
             &prop::collection::vec(prop_oneof![joined, quoted], 0..4),
             |parts| {
-                let text = describe(&parts.concat(), &namespace);
-                prop_assert_eq!(printable(text.trim()), text.clone());
-                prop_assert_eq!(
-                    Scope { namespace: &namespace, round: None }.expand(&text).unwrap(),
-                    parts.concat()
-                );
+                let bytes = parts.concat();
+                let mut texts = [describe(&bytes, &namespace), String::new(), String::new()];
+                escape(&bytes, &mut texts[1]);
+                escape_word(&bytes, &mut texts[2]);
+                prop_assert_eq!(split_argument(&texts[2]).1, "");
+                for text in texts {
+                    prop_assert_eq!(printable(text.trim()), text.clone());
+                    let scope = Scope { namespace: &namespace, round: None };
+                    prop_assert_eq!(&scope.expand(&text).unwrap(), &bytes);
+                }
                 Ok(())
             },
         );

@@ -11,7 +11,8 @@ use crate::report::Failure;
 use crate::text::{abbreviate, describe};
 
 const EXCHANGE_STEPS: usize = 16;
-const LINE_CHARACTERS: usize = 180;
+/// Longer lines of a report lose their middle.
+pub const LINE_CHARACTERS: usize = 180;
 /// How many bytes are shown on each side of the first difference between long replies.
 const CONTEXT_BYTES: usize = 20;
 
@@ -35,17 +36,25 @@ pub fn explain(outcome: &Outcome<'_>, deviation: &Deviation, namespace: &Namespa
     if let Some(request) = request.filter(|request| failure.exchange.last() != Some(request)) {
         failure.detail("request", request);
     }
+    compare(&expectations, &deviation.event, namespace, &mut failure);
+    failure
+}
+
+/// Adds to `failure` what was due, what came, and where they part.
+pub fn compare(
+    expectations: &[&Expectation],
+    event: &Event,
+    namespace: &Namespace,
+    failure: &mut Failure,
+) {
     for (index, expectation) in expectations.iter().enumerate() {
         failure
             .detail(if index == 0 { "expected" } else { "or" }, expected(expectation, namespace));
     }
-    failure.detail("actual", actual(&deviation.event, namespace));
-    if let ([Expectation::Reply(due), ..], Event::Reply(came)) =
-        (&expectations[..], &deviation.event)
-    {
+    failure.detail("actual", actual(event, namespace));
+    if let ([Expectation::Reply(due), ..], Event::Reply(came)) = (expectations, event) {
         failure.detail("differs", first_difference(due, came, namespace));
     }
-    failure
 }
 
 /// The payload of the earliest request on the last step's connection that had no reply before that step.
@@ -82,7 +91,8 @@ pub fn subject(payload: Option<&[u8]>) -> String {
     }
 }
 
-fn summary(expectations: &[&Expectation], event: &Event, subject: &str) -> String {
+/// What went wrong, in one line.
+pub fn summary(expectations: &[&Expectation], event: &Event, subject: &str) -> String {
     let wants_reply = expectations
         .iter()
         .any(|expectation| matches!(expectation, Expectation::Reply(_) | Expectation::Refused));

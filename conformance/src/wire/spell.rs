@@ -1,5 +1,6 @@
 //! Steps as the lines of a vector, for saved failures and for reports.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use lockstep_model::commands::{NULL, md5_hex};
@@ -78,38 +79,12 @@ impl<'n> Speller<'n> {
         text + &self.text(bytes)
     }
 
-    /// The short form, if encoding its parts again gives exactly `payload`.
+    /// The short form, if there is one.
     fn stock_request(&mut self, payload: &[u8]) -> Option<String> {
-        let mut lexer = Lexer::new(payload);
-        lexer.token().ok()?;
-        let mut field = || {
-            lexer.key().ok()?;
-            let start = lexer.offset();
-            let Token::Scalar(scalar) = lexer.token().ok()? else { return None };
-            Some((scalar.to_text(), &payload[start..lexer.offset()]))
-        };
-        let (name, _) = field()?;
-        let md5 = if *name == *b"cas" { field()?.0 } else { Default::default() };
-        let (_, key) = field()?;
-        let value = lexer
-            .key()
-            .ok()
-            .and_then(|_| payload.get(lexer.offset()..payload.len() - 1))
-            .unwrap_or_default();
-        let again = match (&*name, value.is_empty()) {
-            (b"get", true) => encoded(|out| encode::get(key, out)),
-            (b"delete", true) => encoded(|out| encode::delete(key, out)),
-            (b"set", false) => encoded(|out| encode::set(key, value, out)),
-            (b"add", false) => encoded(|out| encode::add(key, value, out)),
-            (b"increment", false) => encoded(|out| encode::increment(key, value, out)),
-            (b"cas", false) if !md5.is_empty() => {
-                encoded(|out| encode::cas(key, &Scalar::string(&md5).serialize(), value, out))
-            }
-            _ => return None,
-        };
+        let StockRequest { name, key, md5, value } = StockRequest::parse(payload)?;
         let md5 = self.digests.get(&*md5).cloned().unwrap_or_else(|| self.text(&md5));
-        let words = [self.text(&name), self.text(key), md5];
-        if again != payload || words.iter().any(|word| !split_argument(word).1.is_empty()) {
+        let words = [name.to_owned(), self.text(key), md5];
+        if words.iter().any(|word| !split_argument(word).1.is_empty()) {
             return None;
         }
         Some(
@@ -120,5 +95,54 @@ impl<'n> Speller<'n> {
                 .collect::<Vec<String>>()
                 .join(" "),
         )
+    }
+}
+
+/// The parts of a payload that is laid out as the stock clients do it. Those that it lacks are empty.
+#[derive(Debug)]
+#[allow(missing_docs, reason = "the protocol's own names")]
+pub struct StockRequest<'p> {
+    pub name: &'static str,
+    pub key: &'p [u8],
+    pub md5: Cow<'p, [u8]>,
+    /// Or the step.
+    pub value: &'p [u8],
+}
+
+impl<'p> StockRequest<'p> {
+    /// The parts, if encoding them again gives exactly `payload`.
+    pub fn parse(payload: &'p [u8]) -> Option<Self> {
+        let mut lexer = Lexer::new(payload);
+        lexer.token().ok()?;
+        let mut field = || {
+            lexer.key().ok()?;
+            let start = lexer.offset();
+            let Token::Scalar(scalar) = lexer.token().ok()? else { return None };
+            Some((scalar, &payload[start..lexer.offset()]))
+        };
+        let text = |(scalar, _)| if let Scalar::String(text) = scalar { Some(text) } else { None };
+        let name = field().and_then(text)?;
+        let md5 = if *name == *b"cas" { field().and_then(text)? } else { Cow::default() };
+        let (_, key) = field()?;
+        let value = lexer
+            .key()
+            .ok()
+            .and_then(|_| payload.get(lexer.offset()..payload.len() - 1))
+            .unwrap_or_default();
+        let (name, again) = match (&*name, value.is_empty()) {
+            (b"get", true) => ("get", encoded(|out| encode::get(key, out))),
+            (b"delete", true) => ("delete", encoded(|out| encode::delete(key, out))),
+            (b"set", false) => ("set", encoded(|out| encode::set(key, value, out))),
+            (b"add", false) => ("add", encoded(|out| encode::add(key, value, out))),
+            (b"increment", false) => {
+                ("increment", encoded(|out| encode::increment(key, value, out)))
+            }
+            (b"cas", false) if !md5.is_empty() => {
+                let digest = Scalar::string(&md5).serialize();
+                ("cas", encoded(|out| encode::cas(key, &digest, value, out)))
+            }
+            _ => return None,
+        };
+        (again == payload).then_some(StockRequest { name, key, md5, value })
     }
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use lockstep_model::commands::{NULL, TRUE};
 use lockstep_php::Scalar;
 use lockstep_wire::encode;
 
@@ -84,9 +85,15 @@ impl Reader<'_> {
                     continue;
                 }
                 "either" => self.either(line, lines, scope, depth + 1)?,
-                _ => self.action(line, scope).map_err(|cause| self.error(line, cause))?,
+                _ => {
+                    action(line, scope, &mut self.bytes).map_err(|cause| self.error(line, cause))?
+                }
             };
             steps.push(Step { action, line: line.number });
+            if line.word == "given" {
+                let action = Action::Expect(Expectation::Reply(TRUE.to_vec()));
+                steps.push(Step { action, line: line.number });
+            }
         }
         Ok(steps)
     }
@@ -147,74 +154,81 @@ impl Reader<'_> {
         }
         Ok(Action::Either(branches))
     }
+}
 
-    fn action(&mut self, line: &Line, scope: Scope<'_>) -> Result<Action> {
-        let mut expand = |text: &str| -> Result<Vec<u8>> {
-            let bytes = scope.expand(text)?;
-            self.bytes += bytes.len();
-            ensure!(self.bytes <= MAX_BYTES, "the case holds more than {MAX_BYTES} bytes");
-            Ok(bytes)
-        };
-        let (word, rest) = (&*line.word, &*line.rest);
-        let (first, second) = split_argument(rest);
-        let (md5, third) = split_argument(second);
-        Ok(match word {
-            "get" | "delete" if !first.is_empty() && second.is_empty() => {
-                let (command, key) =
-                    (if word == "get" { encode::get } else { encode::delete }, expand(first)?);
-                Action::Send(encoded(|out| command(&key, out)))
-            }
-            "set" | "add" | "increment" if !second.is_empty() => {
-                let command = match word {
-                    "set" => encode::set,
-                    "add" => encode::add,
-                    _ => encode::increment,
-                };
-                let (key, value) = (expand(first)?, expand(second)?);
-                Action::Send(encoded(|out| command(&key, &value, out)))
-            }
-            "cas" if !third.is_empty() => {
-                let (key, md5, value) =
-                    (expand(first)?, Scalar::string(&expand(md5)?).serialize(), expand(third)?);
-                Action::Send(encoded(|out| encode::cas(&key, &md5, &value, out)))
-            }
-            "get" | "delete" => bail!("expected `{word} KEY`"),
-            "set" | "add" | "increment" => bail!("expected `{word} KEY VALUE`"),
-            "cas" => bail!("expected `cas KEY MD5 VALUE`"),
-            "send" => Action::Send(expand(rest)?),
-            "write" => Action::Write(expand(rest)?),
-            "cut" => {
-                let bytes = expand(second)?;
-                Action::Cut(
-                    cut_offsets(&String::from_utf8_lossy(&expand(first)?), bytes.len())?,
-                    bytes,
-                )
-            }
-            "reply" => Action::Expect(Expectation::Reply(expand(rest)?)),
-            "on" => Action::On(
-                String::from_utf8(expand(rest)?)
-                    .ok()
-                    .filter(|name| !name.is_empty())
-                    .context("expected `on NAME`")?,
-            ),
-            "pause" => {
-                let milliseconds = number(rest)?;
-                ensure!(
-                    milliseconds <= MAX_PAUSE_MS,
-                    "a pause lasts at most {MAX_PAUSE_MS} milliseconds"
-                );
-                Action::Pause(Duration::from_millis(milliseconds))
-            }
-            "closed" | "refused" | "quiet" | "disconnect" if !rest.is_empty() => {
-                bail!("`{word}` stands alone on its line")
-            }
-            "closed" => Action::Expect(Expectation::Closed),
-            "refused" => Action::Expect(Expectation::Refused),
-            "quiet" => Action::Expect(Expectation::Quiet),
-            "disconnect" => Action::Disconnect,
-            _ => bail!("unknown step {:?}", abbreviate(word, 40)),
-        })
-    }
+/// The request of `given`, which makes `key` hold `value`.
+pub fn given(key: &[u8], value: &[u8]) -> Vec<u8> {
+    encoded(
+        |out| if value == NULL { encode::delete(key, out) } else { encode::set(key, value, out) },
+    )
+}
+
+/// What a line does that opens or closes no block. `total` counts the bytes of its case.
+pub fn action(line: &Line, scope: Scope<'_>, total: &mut usize) -> Result<Action> {
+    let mut expand = |text: &str| -> Result<Vec<u8>> {
+        let bytes = scope.expand(text)?;
+        *total += bytes.len();
+        ensure!(*total <= MAX_BYTES, "the case holds more than {MAX_BYTES} bytes");
+        Ok(bytes)
+    };
+    let (word, rest) = (&*line.word, &*line.rest);
+    // A value can be long, so only a line that has several arguments is split.
+    let (first, second) = if word == "reply" { (rest, "") } else { split_argument(rest) };
+    let (md5, third) = if word == "cas" { split_argument(second) } else { ("", "") };
+    Ok(match word {
+        "get" | "delete" if !first.is_empty() && second.is_empty() => {
+            let (command, key) =
+                (if word == "get" { encode::get } else { encode::delete }, expand(first)?);
+            Action::Send(encoded(|out| command(&key, out)))
+        }
+        "set" | "add" | "increment" if !second.is_empty() => {
+            let command = match word {
+                "set" => encode::set,
+                "add" => encode::add,
+                _ => encode::increment,
+            };
+            let (key, value) = (expand(first)?, expand(second)?);
+            Action::Send(encoded(|out| command(&key, &value, out)))
+        }
+        "cas" if !third.is_empty() => {
+            let (key, md5, value) =
+                (expand(first)?, Scalar::string(&expand(md5)?).serialize(), expand(third)?);
+            Action::Send(encoded(|out| encode::cas(&key, &md5, &value, out)))
+        }
+        "given" if !second.is_empty() => Action::Send(given(&expand(first)?, &expand(second)?)),
+        "get" | "delete" => bail!("expected `{word} KEY`"),
+        "set" | "add" | "increment" | "given" => bail!("expected `{word} KEY VALUE`"),
+        "cas" => bail!("expected `cas KEY MD5 VALUE`"),
+        "send" => Action::Send(expand(rest)?),
+        "write" => Action::Write(expand(rest)?),
+        "cut" => {
+            let bytes = expand(second)?;
+            Action::Cut(cut_offsets(&String::from_utf8_lossy(&expand(first)?), bytes.len())?, bytes)
+        }
+        "reply" => Action::Expect(Expectation::Reply(expand(rest)?)),
+        "on" => Action::On(
+            String::from_utf8(expand(rest)?)
+                .ok()
+                .filter(|name| !name.is_empty())
+                .context("expected `on NAME`")?,
+        ),
+        "pause" => {
+            let milliseconds = number(rest)?;
+            ensure!(
+                milliseconds <= MAX_PAUSE_MS,
+                "a pause lasts at most {MAX_PAUSE_MS} milliseconds"
+            );
+            Action::Pause(Duration::from_millis(milliseconds))
+        }
+        "closed" | "refused" | "quiet" | "disconnect" if !rest.is_empty() => {
+            bail!("`{word}` stands alone on its line")
+        }
+        "closed" => Action::Expect(Expectation::Closed),
+        "refused" => Action::Expect(Expectation::Refused),
+        "quiet" => Action::Expect(Expectation::Quiet),
+        "disconnect" => Action::Disconnect,
+        _ => bail!("unknown step {:?}", abbreviate(word, 40)),
+    })
 }
 
 fn cut_offsets(text: &str, length: usize) -> Result<Vec<usize>> {

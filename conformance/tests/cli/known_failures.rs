@@ -65,3 +65,15 @@ fn mistakes_in_the_list_are_shown_with_their_lines() {
     folder.write("k", "ping/alone  why\n");
     folder.expect(&check, 2, "k:1: the file must start with `lockstep-known-failures 1`");
 }
+
+#[test]
+fn a_list_as_people_save_it_gives_the_same_result() {
+    let ((_server, faulty), folder) = (zoo("increment-misses-false"), Folder::new());
+    let clean = format!("{HEADER}basic/increment-on-false  why\n");
+    let spaced = format!("\u{feff}\r\n{}", clean.replace('\n', " \t\r\n\r\n "));
+    for text in [&spaced, &clean.replace('\n', "\r"), clean.trim_end()] {
+        folder.write("k", text);
+        let check = ["check", &faulty, "--filter", "basic", "--known-failures", "k"];
+        folder.expect(&check, 0, "1 failed as known");
+    }
+}

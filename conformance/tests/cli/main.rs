@@ -12,6 +12,7 @@ mod launching;
 mod layering;
 mod reports;
 mod safety;
+mod traffic;
 mod vector_files;
 
 use std::process::Command;

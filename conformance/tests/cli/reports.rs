@@ -27,7 +27,11 @@ fn long_values_are_shown_where_they_differ() {
 fn a_targets_bytes_stay_text_in_every_form() {
     let folder = Folder::new();
     folder.write("v", &vector("set <key k> <str <x 1b>[2J<x 00ff3c>/a&]]<x 3ee280ae>>\nreply b:1;\nget <key k>\nreply N;"));
-    let terminal = folder.expect(&["replay", "v", "--junit", "x", "--json", "j"], 1, "");
+    let terminal = folder.expect(
+        &["replay", "v", "--junit", "x", "--json", "j", "--markdown", "m", "--html", "h"],
+        1,
+        "",
+    );
     let actual = r#"s:16:"<x 1b>[2J<x 00ff3c>/a&]]<x 3ee280ae>";"#;
     assert!(terminal.contains(actual), "{terminal}");
     let json: serde_json::Value = serde_json::from_str(&folder.read("j")).unwrap();
@@ -38,6 +42,31 @@ fn a_targets_bytes_stay_text_in_every_form() {
         xml.contains(r#"failures="1""#) && xml.contains("&lt;x 1b&gt;[2J&lt;x 00ff3c&gt;/a&amp;]]"),
         "{xml}"
     );
+    assert!(folder.read("m").contains(actual));
+    assert!(folder.read("h").contains("&lt;x 1b&gt;[2J&lt;x 00ff3c&gt;/a&amp;]]"));
+    for form in [terminal].into_iter().chain(["x", "j", "m", "h"].map(|file| folder.read(file))) {
+        assert!(!form.contains(['\x1b', '\0', '\u{202e}']), "{form}");
+    }
+}
+
+#[test]
+fn the_summary_for_a_ci_job_keeps_markdown_from_a_target_in_its_fence() {
+    let folder = Folder::new();
+    folder.write("v", &vector("set <key k> <str ``` | *a*>\nreply b:1;\nget <key k>\nreply N;"));
+    folder.expect(&["replay", "v", "--markdown", "reports/m"], 1, "");
+    let summary = folder.read("reports/m");
+    let (before, after) = summary.split_once(" checked in ").unwrap();
+    insta::assert_snapshot!(format!("{before}{}", after.split_once(" s").unwrap().1));
+}
+
+#[test]
+fn there_is_colour_only_where_it_is_wanted() {
+    let folder = Folder::new();
+    let mut check = folder.command(&["check", "--filter", "ping"]);
+    let plain = check.env_remove("CLICOLOR_FORCE").env_remove("NO_COLOR").output().unwrap().stdout;
+    let forced = check.env("CLICOLOR_FORCE", "1").output().unwrap().stdout;
+    assert!(!plain.contains(&0x1b));
+    assert!(String::from_utf8(forced).unwrap().contains("\x1b[32mconforms\x1b[0m"));
 }
 
 #[test]

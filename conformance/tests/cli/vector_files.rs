@@ -46,6 +46,12 @@ fn a_mistake_is_shown_with_its_file_line_and_cause() {
         folder.write("v", &text);
         folder.expect(&["replay", "v"], 2, message);
     }
+    std::fs::write(
+        folder.0.path().join("v"),
+        [vector("quiet").as_bytes(), b"# caf\xe9\n"].concat(),
+    )
+    .unwrap();
+    folder.expect(&["replay", "v"], 2, "v:5: byte 6 of the line is not UTF-8");
 }
 
 #[test]

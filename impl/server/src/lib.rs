@@ -38,7 +38,7 @@ mod stream;
 
 pub use background::BackgroundServer;
 pub use chunked::ChunkedStore;
-pub use listener::Listener;
+pub use listener::{Accepted, Listener};
 pub use memory::MemoryStore;
 pub use replies::Replies;
 pub use server::{Server, Statistics, serve};

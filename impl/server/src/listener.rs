@@ -26,7 +26,9 @@ enum Socket {
 }
 
 /// A connection, and its peer.
-pub(crate) enum Accepted {
+#[derive(Debug)]
+#[allow(missing_docs, reason = "described above")]
+pub enum Accepted {
     Tcp(TcpStream, SocketAddr),
     Unix(UnixStream, String),
 }
@@ -87,7 +89,8 @@ impl Listener {
             if listener.local_addr().is_ok_and(|address| !address.ip().is_loopback()))
     }
 
-    pub(crate) async fn accept(&self) -> io::Result<Accepted> {
+    /// Waits for the next client.
+    pub async fn accept(&self) -> io::Result<Accepted> {
         match &self.socket {
             Socket::Tcp(listener) => {
                 listener.accept().await.map(|(stream, peer)| Accepted::Tcp(stream, peer))

@@ -49,12 +49,10 @@ fn row(class: &str, label: &str, content: &str, decoded: Option<String>) -> Stri
 fn step(line: &str) -> String {
     let (word, rest) = split_word(line.trim_start());
     match word {
-        _ if line.starts_with(' ') => {
-            row("reply", "←", &text(line.trim_start()), php_literal(rest))
-        }
+        _ if line.starts_with(' ') => row("reply", "", &text(line.trim_start()), php_literal(rest)),
         "on" => row("remark", "", &format!("on connection {}", text(rest)), None),
         _ if line.starts_with(['(', '#']) => row("remark", "", &text(line), None),
-        _ => row("request", "→", &format!("<b>{}</b> {}", text(word), text(rest)), call(line)),
+        _ => row("request", "", &format!("<b>{}</b> {}", text(word), text(rest)), call(line)),
     }
 }
 

@@ -30,7 +30,7 @@ pub(super) fn draw(spans: &[Span]) -> String {
             span.connection,
             if span.returned.is_none() { " unanswered" } else { "" },
             place(span),
-            prose(&span.text.replace("` -> ", "` → ")),
+            prose(&span.text),
         )
     };
     format!(
