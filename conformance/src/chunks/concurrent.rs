@@ -13,7 +13,7 @@ use super::play::{Judged, Play, failed, unless_interrupted};
 use super::protocol::{Answer, Call, Via};
 use super::step::{Allowed, Speller, Step, all_rows};
 use crate::namespace::Namespace;
-use crate::report::Failure;
+use crate::report::{Failure, Span};
 use crate::suite::Verdict;
 use crate::text::{abbreviate, fill};
 
@@ -85,18 +85,22 @@ impl Model for Register {
 
 type Event = Operation<Input, Option<Value>>;
 
-fn spell(event: &Event) -> String {
+fn spell_call(event: &Event) -> String {
     let value = |value: Option<Value>| {
         value.map_or("missing".to_owned(), |value| {
             format!("#{} ({} bytes)", value.number, value.length)
         })
     };
-    let call = match (event.input, &event.reply) {
+    match (event.input, &event.reply) {
         (Input::Get, Some(reply)) => format!("get: {}", value(reply.output)),
         (Input::Get, None) => "get".to_owned(),
         (Input::Set(new, via), _) => format!("set {via} {}", value(Some(new))),
         (Input::Delete, _) => "delete".to_owned(),
-    };
+    }
+}
+
+fn spell(event: &Event) -> String {
+    let call = spell_call(event);
     let returned = event.reply.as_ref().map_or(String::new(), |reply| reply.returned.to_string());
     format!(
         "client {}, time {}..{returned}: {call}",
@@ -312,8 +316,17 @@ impl Arena<'_> {
                 let conflict = violation.explain();
                 let exchange =
                     conflict.operations.iter().map(|&index| spell(&history[index])).collect();
+                let span = |&number: &usize| Span {
+                    number,
+                    connection: history[number].connection.unwrap_or_default(),
+                    called: history[number].called,
+                    returned: history[number].reply.as_ref().map(|reply| reply.returned),
+                    text: spell_call(&history[number]),
+                    is_stuck: number == conflict.stuck,
+                };
                 let mut failure = Failure {
                     exchange,
+                    timeline: conflict.operations.iter().map(span).collect(),
                     ..Failure::new("no order of these calls explains their answers")
                 };
                 failure.detail("no place for", spell(&history[conflict.stuck]));

@@ -106,7 +106,7 @@ pub struct Span {
     pub number: usize,
     /// The connection that sent it.
     pub connection: usize,
-    /// When it was sent, in nanoseconds from the first of the timeline.
+    /// When it was sent, in nanoseconds from the first of the timeline. The chunk suite counts events.
     pub called: u64,
     /// When its reply came, if one did.
     pub returned: Option<u64>,

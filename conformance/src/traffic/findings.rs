@@ -165,7 +165,7 @@ impl Findings {
         }
         if self.consequences > 0 {
             run.note(format!(
-                "{} more replies differ on keys that had already gone wrong",
+                "later differences, on keys that had already gone wrong: {}",
                 self.consequences
             ));
         }

@@ -5,6 +5,9 @@ use crate::report::{CaseResult, Failure};
 use crate::source::split_word;
 use crate::text::{php_literal, split_argument};
 
+/// The most words that come before a value in a line.
+const LEADING_WORDS: usize = 12;
+
 /// `more` is markup to end it with.
 pub(super) fn details(run: usize, case: &CaseResult, is_open: bool, more: &str) -> String {
     let requirement = case.requirement;
@@ -24,7 +27,11 @@ pub(super) fn details(run: usize, case: &CaseResult, is_open: bool, more: &str) 
 }
 
 fn body(failure: &Failure) -> String {
-    let steps: String = failure.exchange.iter().map(|line| step(line)).collect();
+    let event = |line: &String| row("event", "", &text(line), None);
+    let steps: String = match failure.timeline.is_empty() {
+        true => failure.exchange.iter().map(|line| step(line)).collect(),
+        false => failure.exchange.iter().map(event).collect(),
+    };
     let exchange = format!("<table class=\"exchange\">\n{steps}</table>\n");
     let story = match (&failure.timeline[..], steps.is_empty()) {
         ([], true) => String::new(),
@@ -49,11 +56,21 @@ fn row(class: &str, label: &str, content: &str, decoded: Option<String>) -> Stri
 fn step(line: &str) -> String {
     let (word, rest) = split_word(line.trim_start());
     match word {
-        _ if line.starts_with(' ') => row("reply", "", &text(line.trim_start()), php_literal(rest)),
+        "reply" | "closed" | "refused" | "quiet" | "result:" => {
+            row("reply", "", &text(line.trim_start()), last_value(rest))
+        }
+        _ if line.starts_with(' ') => row("event", "", &text(line.trim_start()), last_value(rest)),
         "on" => row("remark", "", &format!("on connection {}", text(rest)), None),
         _ if line.starts_with(['(', '#']) => row("remark", "", &text(line), None),
         _ => row("request", "", &format!("<b>{}</b> {}", text(word), text(rest)), call(line)),
     }
+}
+
+/// The value that `words` end with, or the request.
+fn last_value(words: &str) -> Option<String> {
+    let starts = [0].into_iter().chain(words.match_indices(' ').map(|(space, _)| space + 1));
+    let mut ends = starts.take(LEADING_WORDS).map(|start| &words[start..]);
+    ends.find_map(|end| call(end).or_else(|| php_literal(end)))
 }
 
 /// A request as the call of a PHP client that sends it.
@@ -61,13 +78,15 @@ fn call(line: &str) -> Option<String> {
     let (word, rest) = split_word(line);
     let (key, rest) = split_argument(rest);
     let arguments = match word {
+        "call" => return call(split_word(line).1),
         "send" => return php_literal(split_word(line).1),
         "get" | "delete" => vec![php_literal(key)?],
         "set" | "add" | "increment" | "given" => vec![php_literal(key)?, php_literal(rest)?],
         "cas" => {
             let (digest, value) = split_argument(rest);
-            let old =
-                digest.strip_prefix("<md5 ").and_then(|old| php_literal(old.strip_suffix('>')?));
+            // A client is given the old value, and a server its digest.
+            let old = digest.strip_prefix("<md5 ").and_then(|old| old.strip_suffix('>'));
+            let old = php_literal(old.unwrap_or(digest));
             vec![php_literal(key)?, old.unwrap_or_else(|| "…".to_owned()), php_literal(value)?]
         }
         _ => return None,

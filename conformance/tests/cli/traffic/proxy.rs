@@ -1,13 +1,14 @@
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
 use std::thread;
 
 use lockstep_model::commands::md5_hex;
 use lockstep_server::BackgroundServer;
 use lockstep_wire::Framing;
 
-use super::{Client, TIMEOUT, server};
+use super::{Client, Recorder, TIMEOUT, server};
 use crate::{Folder, zoo};
 
 #[test]
@@ -199,4 +200,17 @@ fn a_recording_is_the_same_in_both_framings_and_the_wrong_one_is_named() {
         call(&recorder.address);
         recorder.stop(2, &hint);
     }
+}
+
+#[test]
+fn a_file_that_cannot_grow_stays_whole_and_the_application_goes_on() {
+    let (folder, mut limited) = (Folder::new(), Command::new("sh"));
+    limited.args(["-c", r#"ulimit -f 1024; exec "$0" "$@""#, env!("CARGO_BIN_EXE_lockstep")]);
+    let recorder = Recorder::start_with(limited, folder.0.path(), &["builtin", "-o", "r"]);
+    let (mut client, set) =
+        (Client::new(&recorder.address), format!("set k s:9999:\"{}\";", "x".repeat(9999)));
+    (0..500).for_each(|_| assert_eq!(client.call(&set), "b:1;"));
+    recorder.stop(2, "500 requests passed through\nonly the first are saved in r: File too large");
+    assert!(folder.read("r").ends_with("reply b:1;\n"));
+    folder.expect(&["replay", "r", "--model"], 0, "conforms");
 }

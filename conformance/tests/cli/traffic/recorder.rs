@@ -15,7 +15,11 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn start(folder: &Path, arguments: &[&str]) -> Self {
-        let mut process = Command::new(env!("CARGO_BIN_EXE_lockstep"))
+        Recorder::start_with(Command::new(env!("CARGO_BIN_EXE_lockstep")), folder, arguments)
+    }
+
+    pub fn start_with(mut lockstep: Command, folder: &Path, arguments: &[&str]) -> Self {
+        let mut process = lockstep
             .args(["record", "--listen", "127.0.0.1:0"])
             .args(arguments)
             .current_dir(folder)
