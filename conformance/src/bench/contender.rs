@@ -98,17 +98,30 @@ impl Contender {
         Outcome::Failed(format!("{error:#}{}", said.unwrap_or_default()))
     }
 
-    /// Of all the processes that it was launched as.
     pub fn resident_bytes(&self) -> Option<u64> {
+        const RSS: usize = 24;
+        Some(self.total(&[RSS])? * rustix::param::page_size() as u64).filter(|bytes| *bytes > 0)
+    }
+
+    pub fn processor_time(&self) -> Option<Duration> {
+        const USER_AND_SYSTEM: [usize; 2] = [14, 15];
+        let ticks = Duration::from_secs(self.total(&USER_AND_SYSTEM)?);
+        Some(ticks / rustix::param::clock_ticks_per_second() as u32)
+    }
+
+    /// The sum of these fields of proc_pid_stat(5), over all the processes that it was launched as.
+    fn total(&self, wanted: &[usize]) -> Option<u64> {
+        const FIRST_AFTER_NAME: usize = 3;
+        const PGRP: usize = 5;
         let group = self.target.process_group()?.to_string();
-        let pages = |entry: fs::DirEntry| {
+        let share = |entry: fs::DirEntry| {
             let stat = fs::read_to_string(entry.path().join("stat")).ok()?;
-            // proc_pid_stat(5): after the name come fields 3 and on; 5 is pgrp, and 24 is rss.
             let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
-            (*fields.get(2)? == group).then(|| fields.get(21)?.parse::<u64>().ok())?
+            let field = |number: usize| fields.get(number - FIRST_AFTER_NAME);
+            let values = wanted.iter().map(|number| field(*number)?.parse::<u64>().ok());
+            (*field(PGRP)? == group).then(|| values.sum::<Option<u64>>())?
         };
-        let pages: u64 = fs::read_dir("/proc").ok()?.flatten().filter_map(pages).sum();
-        (pages > 0).then(|| pages * rustix::param::page_size() as u64)
+        Some(fs::read_dir("/proc").ok()?.flatten().filter_map(share).sum())
     }
 }
 

@@ -49,6 +49,8 @@ pub(super) struct Round {
     pub elapsed: Duration,
     /// The generator's processor time. At a fixed rate it spins while it waits, so there is none.
     pub busy: Option<Duration>,
+    /// The target's processor time, where that can be seen.
+    pub target_busy: Option<Duration>,
     /// Nanoseconds.
     pub latencies: Histogram<u64>,
 }
@@ -122,7 +124,13 @@ pub(super) fn run<'v>(
         address,
         end: pace.duration.map(|duration| start + duration),
         last_start: pace.duration.map(|duration| start + 2 * duration),
-        round: Round { operations: 0, elapsed: Duration::ZERO, busy: None, latencies },
+        round: Round {
+            operations: 0,
+            elapsed: Duration::ZERO,
+            busy: None,
+            target_busy: None,
+            latencies,
+        },
         buffer,
     };
     while generator.turn(&mut connections, pace.timeout)? {}

@@ -173,8 +173,14 @@ impl<'b> Bench<'b> {
             for (contender, entry) in contenders.iter().zip(&mut entries) {
                 let Ok(Entry { scripts, rounds }) = entry else { continue };
                 let Ok(done) = rounds else { continue };
+                let before = contender.processor_time();
                 match engine::run(contender.address(), scripts, pace) {
-                    Ok(measured) => done.extend((round > 0).then_some(measured)),
+                    Ok(_) if round == 0 => {}
+                    Ok(measured) => {
+                        let times = contender.processor_time().zip(before);
+                        let target_busy = times.and_then(|(now, before)| now.checked_sub(before));
+                        done.push(Round { target_busy, ..measured });
+                    }
                     Err(error) => *rounds = Err(error),
                 }
             }

@@ -1,6 +1,7 @@
 //! The figures of a benchmark, and their form for a terminal.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::Serialize;
 
@@ -73,6 +74,9 @@ pub struct Figures {
     pub max: f64,
     /// The share of one core that the generator used, unless the rate was fixed.
     pub generator_load: Option<f64>,
+    /// A launched target's processor time for one operation, in microseconds. It holds even where
+    /// the generator limits the rate.
+    pub processor_time: Option<f64>,
     /// Growth of resident memory, in the memory workloads.
     pub bytes_per_key: Option<f64>,
 }
@@ -137,7 +141,10 @@ impl Figures {
             [0.5, 0.99, 0.999, 1.0].map(|share| latencies.value_at_quantile(share) as f64 / 1e3);
         let loads: Option<Vec<f64>> =
             rounds.iter().map(|round| Some(round.busy?.div_duration_f64(round.elapsed))).collect();
+        let target_busy: Option<Duration> = rounds.iter().map(|round| round.target_busy).sum();
+        let operations: u64 = rounds.iter().map(|round| round.operations).sum();
         Figures {
+            processor_time: target_busy.map(|busy| busy.as_secs_f64() * 1e6 / operations as f64),
             operations_per_second: spread(rates.iter().copied())[1],
             rounds: rates,
             first_is_faster_by: None,
@@ -187,10 +194,10 @@ impl fmt::Display for Table {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let names: Vec<String> = self.rows.iter().map(|row| printable(&row.target)).collect();
         let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
-        let line = |out: &mut fmt::Formatter<'_>, name: &str, cells: [&str; 8]| {
-            let [rate, spread, p50, p99, p99_9, max, load, last] = cells;
+        let line = |out: &mut fmt::Formatter<'_>, name: &str, cells: [&str; 9]| {
+            let [rate, spread, p50, p99, p99_9, max, cost, load, last] = cells;
             let text = format!(
-                "  {name:width$} {rate:>9} {spread:>6} {p50:>8} {p99:>8} {p99_9:>8} {max:>8} {load:>9}  {last}"
+                "  {name:width$} {rate:>9} {spread:>6} {p50:>8} {p99:>8} {p99_9:>8} {max:>8} {cost:>10} {load:>9}  {last}"
             );
             writeln!(out, "{}", text.trim_end())
         };
@@ -201,7 +208,11 @@ impl fmt::Display for Table {
                 Figures { first_is_faster_by: Some(_), .. } => format!("{} is", names[0]),
                 _ => String::new(),
             };
-            line(out, "", ["ops/s", "spread", "p50", "p99", "p99.9", "max", "generator", &last])?;
+            line(
+                out,
+                "",
+                ["ops/s", "spread", "p50", "p99", "p99.9", "max", "CPU an op", "generator", &last],
+            )?;
         }
         for (row, name) in self.rows.iter().zip(&names) {
             let figures = match &row.outcome {
@@ -223,6 +234,7 @@ impl fmt::Display for Table {
             };
             let [p50, p99, p99_9, max] =
                 [figures.p50, figures.p99, figures.p99_9, figures.max].map(latency);
+            let cost = figures.processor_time.map(|it| format!("{it:.2} µs")).unwrap_or_default();
             let mark = if figures.is_saturated() { "*" } else { " " };
             let load = figures
                 .generator_load
@@ -236,7 +248,7 @@ impl fmt::Display for Table {
             line(
                 out,
                 name,
-                [&format!("{median:.0}"), &spread, &p50, &p99, &p99_9, &max, &load, &last],
+                [&format!("{median:.0}"), &spread, &p50, &p99, &p99_9, &max, &cost, &load, &last],
             )?;
         }
         if self.measured().any(Figures::is_saturated) {
