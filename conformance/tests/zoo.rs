@@ -11,6 +11,9 @@ use lockstep::target::{Target, TargetSpec};
 use lockstep::wire::check::{CheckOptions, check};
 use lockstep_zoo::{CORRECT, FAULTS, Fault, Kind, Zoo};
 
+/// The groups of cases that depend on the seed.
+const SEEDED: [&str; 2] = ["generated", "concurrent"];
+
 fn run(fault: &'static Fault, seed: u64) -> Report {
     let zoo = Zoo::start(fault).unwrap();
     let mut options = CheckOptions::default();
@@ -27,7 +30,7 @@ fn run(fault: &'static Fault, seed: u64) -> Report {
     options.search.shrink_time = Duration::from_secs(if must_shrink(fault) { 600 } else { 0 });
     // The vectors have run with the first seed, and are the same for all.
     if seed > 1 && options.suite.filter.is_empty() {
-        options.suite.filter = vec!["generated".to_owned(), "concurrent".to_owned()];
+        options.suite.filter = SEEDED.map(str::to_owned).into();
     }
     check(&mut Target::start(&TargetSpec::Running(zoo.address().into())).unwrap(), &options)
         .unwrap()
@@ -50,7 +53,7 @@ fn is_caught(fault: &'static Fault) -> Result<(), Failed> {
         let report = run(fault, seed);
         match report.with_status(Status::Failed).next() {
             None => missed.push(seed),
-            Some(case) if report.seed.is_none() => {
+            Some(case) if !SEEDED.iter().any(|group| case.name.starts_with(group)) => {
                 println!("{} on every seed: {}", fault.name, case.name);
                 break;
             }
