@@ -11,7 +11,7 @@ use super::protocol::Protocol;
 use super::report::Outcome;
 use crate::target::{Target, TargetSpec};
 use crate::wire::link::Link;
-use crate::wire::session::SessionOptions;
+use crate::wire::session::{Session, SessionOptions};
 
 /// What `bench` takes besides the usual targets, for `--help`.
 pub const BENCH_TARGET_HELP: &str = "  \
@@ -71,9 +71,12 @@ pub(super) struct Contender {
 
 impl Contender {
     pub fn start(spec: &ContenderSpec, options: &SessionOptions) -> Result<Self> {
-        let (target, timeout) =
+        let (mut target, timeout) =
             (Target::start_framed(&spec.target, options.framing)?, options.timeout);
         let address = resolve(&target, timeout)?;
+        if matches!(spec.protocol, Protocol::Wire) {
+            Session::open(&mut target, options)?.require_framing()?;
+        }
         Ok(Contender { name: spec.name.clone(), protocol: spec.protocol, target, address, timeout })
     }
 

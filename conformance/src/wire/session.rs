@@ -238,6 +238,14 @@ impl<'t> Session<'t> {
         Ok(())
     }
 
+    /// Fails if the target speaks the other framing, and for nothing else.
+    pub fn require_framing(&mut self) -> Result<()> {
+        let advice = other_framing(self.options.framing.other());
+        let is_misframed = self.greet().is_err_and(|failure| failure.summary == advice);
+        anyhow::ensure!(!is_misframed, "{}: {advice}", self.target.spec());
+        Ok(())
+    }
+
     /// The steps that end every script. They do not change after [`Session::greet`].
     pub fn probe(&self) -> Vec<Step> {
         self.probe.clone()

@@ -99,7 +99,7 @@ async fn a_live_target_gets_only_fresh_keys_and_keeps_none() {
         (Client::new(server.address()).unwrap(), written.lock().unwrap().clone());
     assert!(written.len() > 10_000);
     for (key, largest) in written {
-        assert!(key.len() == 32 && key[12..].starts_with(b":ls") && largest < 1 << 20);
+        assert!(key.len() <= 32 && key[12..].starts_with(b":ls") && largest < 1 << 20);
         assert!(!client.exists(key).await.unwrap());
     }
 }

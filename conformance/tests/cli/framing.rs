@@ -13,6 +13,7 @@ fn a_target_with_the_other_framing_fails_once_and_the_option_is_named() {
         let options = ["--framing", &asked, "--timeout", "2s"];
         let report = folder.expect(&[&["check", &address], &options[..]].concat(), 1, &advice);
         assert_eq!(report.matches("FAIL ").count(), 1, "{report}");
+        folder.expect(&[&["bench", &address], &options[..]].concat(), 2, &advice);
         folder.expect(&[&["diff", "builtin", &address], &options[..]].concat(), 2, &advice);
     }
 }
