@@ -4,10 +4,12 @@ use std::borrow::Cow;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 
+use lockstep_model::commands::Command;
+use lockstep_model::request::{Request, interpret};
 use lockstep_php::{Lexer, Scalar, Token};
 use lockstep_wire::reply::{BAD_COMMAND, BAD_REQUEST};
 
-use crate::wire::spell::StockRequest;
+use crate::wire::v2;
 
 /// Stands for a key of any length in the tables that hold many.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -55,8 +57,9 @@ pub(super) fn is_refusal(request: &[u8], reply: &[u8]) -> bool {
     let has_the_words = reply.starts_with(b"s:")
         && matches!(Lexer::new(reply).token(), Ok(Token::Scalar(Scalar::String(text)))
             if *text == *BAD_REQUEST || text.starts_with(BAD_COMMAND));
-    // A key may well hold those words, and no server refuses a stock client's `get`.
-    has_the_words && StockRequest::parse(request).is_none_or(|request| request.name != "get")
+    // A key may well hold those words, and not even 2.x refuses a plain `get`.
+    let is_get = || matches!(interpret(request), Request::Command { command: Command::Get, .. });
+    has_the_words && (!is_get() || v2::may_refuse(request))
 }
 
 #[cfg(test)]
@@ -67,6 +70,7 @@ mod tests {
     fn the_words_of_a_refusal_are_a_value_only_to_a_plain_get() {
         let refuses = |request: &str| is_refusal(request.as_bytes(), br#"s:11:"bad request";"#);
         assert!(!refuses(r#"a:2:{s:3:"cmd";s:3:"get";s:3:"key";i:1;}"#));
+        assert!(refuses(r#"a:2:{s:3:"cmd";s:3:"get";s:3:"key";N;}"#));
         assert!(refuses(r#"a:3:{s:3:"cmd";s:3:"get";s:3:"key";i:1;i:0;E:3:"A:B";}"#));
         assert!(refuses(r#"a:2:{s:3:"cmd";s:6:"delete";s:3:"key";i:1;}"#));
     }

@@ -1,8 +1,8 @@
 //! An application's own traffic: `lockstep record`, its shadow, and `lockstep replay`.
 //!
-//! The proxy lets the requests for one key take turns, so the order in which it sees their replies
-//! is the order in which the server ran them. A transcriber adds what each key must have held
-//! before. The entries that result go to a file, or are played against another server.
+//! The proxy lets the requests for one key take turns, so it knows the order in which the server
+//! ran them. A transcriber adds what each key must have held before. The entries that result go to
+//! a file, or are played against another server.
 
 mod compare;
 mod entry;
@@ -14,6 +14,7 @@ mod reader;
 mod record;
 mod relay;
 mod replay;
+mod role;
 mod shadow;
 mod transcribe;
 mod turns;

@@ -73,7 +73,7 @@ impl Proxy {
         while !is_over() {
             sleep(TICK).await;
             let hub = &mut *self.hub.borrow_mut();
-            hub.turns.tick(PATIENCE_TICKS);
+            hub.turns.tick(PATIENCE_TICKS, &mut hub.feed);
             hub.feed.flush();
             show_progress(&format!("{} requests; Ctrl-C stops", hub.feed.requests));
         }

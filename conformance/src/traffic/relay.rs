@@ -5,11 +5,12 @@ use std::collections::VecDeque;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
-use lockstep_wire::{Command, Decoder, Framing, frame};
+use lockstep_wire::{Decoder, Framing, frame};
 
 use super::entry::{KeyId, is_refusal};
 use super::feed::{Feed, Seen};
 use super::pipe::{Pipe, Stream};
+use super::role::Role;
 use super::turns::{Claim, Ticket, Turns};
 
 /// Past these the relay stops reading, and the sender waits as it would for a busy peer.
@@ -85,6 +86,11 @@ impl<'h> Relay<'h> {
                 self.replies.backlog() < REPLY_BACKLOG_BYTES && self.replies.fill(server, context);
             if has_moved {
                 self.pass_replies(hub);
+                // The server stands idle between turns, so the next request goes out first.
+                if hub.turns.take_handover() {
+                    context.waker().wake_by_ref();
+                    return Poll::Pending;
+                }
             }
             has_moved |= self.replies.drain(client, context);
             if !self.is_over {
@@ -132,8 +138,8 @@ impl<'h> Relay<'h> {
                 Ok(Some(request)) => {
                     self.claim = self.claim.or_else(|| {
                         let decoded = hub.decoder.decode(request).ok()?;
-                        let is_read = decoded.command == Command::Get;
-                        Some(Claim { key: KeyId::of(&decoded.key), connection, is_read })
+                        let role = Role::of(&decoded.command);
+                        Some(Claim { key: KeyId::of(&decoded.key), connection, role })
                     });
                     let ticket = self.claim.and_then(|claim| hub.turns.enter(claim, waker));
                     if self.claim.is_some() && ticket.is_none() {
@@ -186,13 +192,15 @@ impl<'h> Relay<'h> {
     /// Settles the earliest unanswered request.
     fn answer(&mut self, reply: Option<Vec<u8>>, hub: &mut Hub) {
         let Some(Unanswered { request, ticket }) = self.unanswered.pop_front() else { return };
-        let key = ticket.as_ref().map(|ticket| ticket.key);
-        let is_placed = ticket.is_none_or(|ticket| hub.turns.leave(ticket));
         self.may_close |= reply.as_ref().is_some_and(|reply| is_refusal(&request, reply));
-        hub.feed.push(match reply.filter(|_| is_placed) {
-            Some(reply) => Seen::Exchange { connection: self.connection, key, request, reply },
-            None => Seen::Unplaced(key),
-        });
+        let connection = self.connection;
+        match (ticket, reply) {
+            (Some(ticket), reply) => hub.turns.leave(ticket, request, reply, &mut hub.feed),
+            (None, Some(reply)) => {
+                hub.feed.push(Seen::Exchange { connection, key: None, request, reply })
+            }
+            (None, None) => hub.feed.push(Seen::Unplaced(None)),
+        }
     }
 
     fn abandon(&mut self, hub: &mut Hub) {
