@@ -4,13 +4,14 @@
 //! share one idle container's network, and advertise loopback ports that it publishes under the
 //! same numbers: one cluster file then serves the host and every container that joins.
 
-use std::net::TcpListener;
+use std::net::SocketAddr;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
 
 use super::{ClusterSpec, Container, Request, start, wait_until};
+use crate::target::free_addresses;
 
 const CLUSTER_FILE: &str = "/tmp/lockstep.cluster";
 
@@ -24,13 +25,6 @@ pub struct Cluster {
     server_ports: Vec<u16>,
 }
 
-/// Free ports of the host's loopback, all different.
-pub(super) fn free_ports(count: usize) -> Result<Vec<u16>> {
-    let listeners =
-        (0..count).map(|_| TcpListener::bind("127.0.0.1:0")).collect::<Result<Vec<_>, _>>()?;
-    listeners.iter().map(|listener| Ok(listener.local_addr()?.port())).collect()
-}
-
 impl Cluster {
     /// Starts a cluster, with room for this many servers in its network.
     pub fn start(spec: &ClusterSpec, servers: usize) -> Result<Self> {
@@ -39,7 +33,9 @@ impl Cluster {
     }
 
     fn start_processes(spec: &ClusterSpec, servers: usize) -> Result<Self> {
-        let (image, mut ports) = (&*spec.image, free_ports(spec.processes + servers)?);
+        let image = &*spec.image;
+        let mut ports: Vec<u16> =
+            free_addresses(spec.processes + servers)?.iter().map(SocketAddr::port).collect();
         let published = ports.iter().map(|&port| (port, port)).collect();
         let network = start(Request {
             image,
@@ -69,20 +65,8 @@ impl Cluster {
         let configure =
             format!("configure new {} ssd", if spec.processes == 1 { "single" } else { "double" });
         wait_until(&mut cluster.processes, |process| {
-            let ask = |command| {
-                process
-                    .run(&[
-                        "fdbcli",
-                        "-C",
-                        CLUSTER_FILE,
-                        "--no-status",
-                        "--timeout",
-                        "5",
-                        "--exec",
-                        command,
-                    ])
-                    .unwrap_or(false)
-            };
+            let options = ["fdbcli", "-C", CLUSTER_FILE, "--no-status", "--timeout", "5", "--exec"];
+            let ask = |command| process.run(&[&options[..], &[command]].concat()).unwrap_or(false);
             // This fails once the database exists, so only the read decides.
             ask(&configure);
             ask("get lockstep")

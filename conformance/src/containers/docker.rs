@@ -114,7 +114,11 @@ impl Container for Started {
     }
 
     fn kill(&self) -> Result<()> {
-        RUNTIME.block_on(self.docker.kill_container(self.id(), None))?;
+        if let Err(refusal) = RUNTIME.block_on(self.docker.kill_container(self.id(), None))
+            && self.is_running()?
+        {
+            return Err(refusal.into());
+        }
         Ok(RUNTIME.block_on(self.container().stop_with_timeout(Some(0)))?)
     }
 

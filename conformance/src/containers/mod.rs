@@ -15,7 +15,7 @@ pub use cluster::Cluster;
 #[cfg(feature = "containers")]
 use docker::start;
 pub use server::ContainerServer;
-pub use spec::{ClusterSpec, DEFAULT_FDB_IMAGE, Role, ServerSpec};
+pub use spec::{ClusterSpec, DEFAULT_FDB_IMAGE, DEFAULT_PORT, Role, ServerSpec};
 
 use crate::interrupt;
 

@@ -2,17 +2,13 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
-use lockstep_wire::{Address, encode, frame};
+use lockstep_wire::Address;
 
-use super::cluster::free_ports;
 use super::spec::DEFAULT_PORT;
 use super::{Cluster, Container, Request, Role, ServerSpec, start, wait_until};
-use crate::target::{Launched, PHP_LAUNCHER};
-use crate::wire::link::Link;
-use crate::wire::script::Event;
+use crate::target::{Launched, PHP_LAUNCHER, answers, free_addresses};
 
 /// A container that has answered a request.
 #[derive(Debug)]
@@ -26,7 +22,7 @@ pub struct ContainerServer {
 impl ContainerServer {
     /// Starts the server, after its cluster if it has one.
     pub fn start(spec: &ServerSpec) -> Result<Self> {
-        let (image, port) = (&*spec.image, free_ports(1)?[0]);
+        let (image, port) = (&*spec.image, free_addresses(1)?[0].port());
         let container = match &spec.role {
             Role::Serves(inside) => {
                 start(Request { image, ports: vec![(port, *inside)], ..Request::default() })?
@@ -58,15 +54,6 @@ impl ContainerServer {
     pub fn container(&self) -> &dyn Container {
         &*self.container
     }
-}
-
-/// Docker accepts connections before the server does, so only a reply shows that it is ready.
-fn answers(address: &Address) -> bool {
-    let (timeout, mut request) = (Duration::from_secs(2), Vec::new());
-    frame::write_with(&mut request, |out| encode::get(br#"s:8:"lockstep";"#, out));
-    Link::connect(address, timeout).is_ok_and(|mut link| {
-        link.send(&request, timeout).is_ok() && matches!(link.next_event(timeout), Event::Reply(_))
-    })
 }
 
 fn start_php(

@@ -6,7 +6,8 @@ use std::str::FromStr;
 
 /// The official image.
 pub const DEFAULT_FDB_IMAGE: &str = "foundationdb/foundationdb:7.3.79";
-pub(super) const DEFAULT_PORT: u16 = 8008;
+/// Where a server listens inside its container, unless told otherwise.
+pub const DEFAULT_PORT: u16 = 8008;
 
 /// A FoundationDB cluster: `[IMAGE][,processes=1|3]`.
 #[derive(Debug, Clone, PartialEq)]

@@ -1,27 +1,20 @@
 //! `lockstep faults`: concurrent histories on servers that share a cluster, while both are made to fail.
 
 mod relay;
+mod storm;
 mod system;
 
-use std::collections::BTreeMap;
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
-use fastrand::Rng;
 
-use self::system::{Fault, System};
+use self::storm::Storm;
+use self::system::System;
 use crate::containers::{ClusterSpec, DEFAULT_FDB_IMAGE};
-use crate::report::{Failure, Report};
-use crate::suite::{CaseInfo, Run, SuiteOptions, Verdict};
-use crate::wire::concurrent::{FAULT_WORKLOADS, Plan, Recording, Workload, record};
-use crate::{interrupt, requirements};
-
-/// Histories are checked in rounds on fresh keys, as each request with no reply makes the check harder.
-const ROUND: Duration = Duration::from_secs(10);
-/// Longer than a server waits for its cluster, so that it is the server that gives up.
-const REPLY_TIMEOUT: Duration = Duration::from_secs(25);
-const RECOVERY_TIMEOUT: Duration = Duration::from_secs(120);
+use crate::report::Report;
+use crate::requirements;
+use crate::suite::{CaseInfo, Run, SuiteOptions};
+use crate::wire::concurrent::{FAULT_WORKLOADS, Workload};
 
 /// The options of `lockstep faults`.
 #[derive(Debug, Clone, clap::Args)]
@@ -61,6 +54,8 @@ pub fn run_faults(options: &FaultOptions) -> Result<Report> {
         fdb_image,
         "--servers",
         &servers.to_string(),
+        "--faults",
+        &share.to_string(),
     ];
     let name = format!("{servers} of {server_image} on 3 processes of {fdb_image}");
     let mut run = Run::start(command.map(str::to_owned).into(), name, suite, catalogue)?;
@@ -69,106 +64,15 @@ pub fn run_faults(options: &FaultOptions) -> Result<Report> {
         (*servers).into(),
         &ClusterSpec { image: fdb_image.clone(), processes: 3 },
     )?;
-    let mut storm = Storm {
-        system,
-        random: Rng::with_seed(run.seed()),
-        injected: BTreeMap::new(),
-        unanswered: 0,
-    };
+    let mut storm = Storm::new(system, run.seed());
 
     for workload in FAULT_WORKLOADS {
-        let (case, started, goal) = (info(workload), Instant::now(), storm.total() + share);
-        let (mut verdict, mut answered) = (Verdict::Passed, 0);
-        if !run.wants(&case) {
-            continue;
+        let (case, started) = (info(workload), Instant::now());
+        if run.wants(&case) {
+            let (verdict, answered) = storm.run_case(workload, share)?;
+            run.record(&case, verdict, answered, started.elapsed());
         }
-        while storm.total() < goal && matches!(verdict, Verdict::Passed) {
-            verdict = storm.round(workload, &mut answered)?;
-        }
-        run.record(&case, verdict, answered, started.elapsed());
     }
-    let kinds: Vec<String> =
-        storm.injected.iter().map(|(fault, count)| format!("{count} {}", fault.plural())).collect();
-    run.note(format!("{} faults: {}", storm.total(), kinds.join(", ")));
-    run.note(format!(
-        "{} more requests got no reply, and may or may not have been applied",
-        storm.unanswered
-    ));
+    storm.summary().into_iter().for_each(|remark| run.note(remark));
     run.finish()
-}
-
-struct Storm {
-    system: System,
-    random: Rng,
-    injected: BTreeMap<Fault, u32>,
-    unanswered: u64,
-}
-
-impl Storm {
-    fn total(&self) -> u32 {
-        self.injected.values().sum()
-    }
-
-    fn round(&mut self, workload: &Workload, answered: &mut u64) -> Result<Verdict> {
-        let (addresses, seed) = (self.system.addresses(), self.random.u64(..));
-        let plan = Plan {
-            workload,
-            addresses: &addresses,
-            seed,
-            duration: ROUND,
-            timeout: REPLY_TIMEOUT,
-            reconnects: true,
-            framing: Default::default(),
-        };
-        let (mut recording, injected) = thread::scope(|scope| {
-            let recorder = scope.spawn(|| record(&plan));
-            let injected = self.inject_until(Instant::now() + ROUND);
-            (recorder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), injected)
-        });
-        injected?;
-        let has_recovered = self.read_back(&mut recording)?;
-        let replies =
-            recording.history.iter().filter(|operation| operation.reply.is_some()).count() as u64;
-        *answered += replies;
-        self.unanswered += recording.history.len() as u64 - replies;
-        let log = self.system.take_log();
-        Ok(match recording.judge() {
-            Verdict::Failed(failure) => Verdict::Failed(Box::new(Failure { log, ..*failure })),
-            _ if interrupt::requested() => Verdict::Unknown("not run: interrupted".to_owned()),
-            _ if !has_recovered => {
-                let summary = format!(
-                    "{RECOVERY_TIMEOUT:?} after the last fault, not every server answers a read of every key"
-                );
-                Verdict::Failed(Box::new(Failure { log, ..Failure::new(summary) }))
-            }
-            verdict => verdict,
-        })
-    }
-
-    fn inject_until(&mut self, end: Instant) -> Result<()> {
-        loop {
-            thread::sleep(Duration::from_millis(self.random.u64(300..1500)));
-            if Instant::now() > end || interrupt::requested() {
-                return Ok(());
-            }
-            let fault = Fault::ALL[self.random.usize(..Fault::ALL.len())];
-            self.system.inject(fault, &mut self.random)?;
-            *self.injected.entry(fault).or_default() += 1;
-        }
-    }
-
-    /// Reads every key through every server, once each has recovered.
-    fn read_back(&self, recording: &mut Recording) -> Result<bool> {
-        let deadline = Instant::now() + RECOVERY_TIMEOUT;
-        for address in self.system.addresses() {
-            while recording.read_back(&address, REPLY_TIMEOUT).is_err() {
-                if Instant::now() > deadline || interrupt::requested() {
-                    return Ok(false);
-                }
-                self.system.revive_servers()?;
-                thread::sleep(Duration::from_millis(200));
-            }
-        }
-        Ok(true)
-    }
 }

@@ -9,7 +9,7 @@ use lockstep_wire::Address;
 
 use super::relay::Relay;
 use crate::containers::{Cluster, ClusterSpec, Container, ContainerServer};
-use crate::target::Launched;
+use crate::target::{Launched, answers};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Fault {
@@ -62,7 +62,6 @@ impl System {
             Fault::KillServer | Fault::KillProcess => {
                 let victim: &dyn Container =
                     if fault == Fault::KillServer { server.container() } else { &**process };
-                revive_if_ended(victim)?;
                 victim.kill()?;
                 wait(0..500);
                 victim.revive()
@@ -80,9 +79,17 @@ impl System {
         }
     }
 
-    /// A server that is started while the cluster is down gives up and exits, as it should. This is its supervisor.
-    pub fn revive_servers(&self) -> Result<()> {
+    /// Acts as a supervisor. A server that is started while the cluster is down gives up and
+    /// exits, as it should, and so does a FoundationDB process after some errors.
+    pub fn revive_ended(&self) -> Result<()> {
+        self.cluster.processes().iter().try_for_each(|process| revive_if_ended(&**process))?;
         self.servers.iter().try_for_each(|(server, _)| revive_if_ended(server.container()))
+    }
+
+    /// Whether every server answers now.
+    pub fn is_serving(&self) -> Result<bool> {
+        self.revive_ended()?;
+        Ok(self.servers.iter().all(|(server, _)| answers(server.address())))
     }
 
     pub fn take_log(&mut self) -> Vec<String> {

@@ -1,6 +1,7 @@
 //! What a suite judges: a server that is already running, or one that Lockstep launches.
 
 mod log;
+mod probe;
 mod process;
 
 use std::fmt;
@@ -13,6 +14,7 @@ use lockstep_wire::{Address, Framing};
 pub(crate) use log::Log;
 #[cfg(feature = "containers")]
 pub(crate) use log::last_lines;
+pub(crate) use probe::{answers, free_addresses};
 pub(crate) use process::PHP_LAUNCHER;
 use process::Process;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};

@@ -1,23 +1,19 @@
 //! A server in a child process.
 
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use lockstep_php::Scalar;
-use lockstep_wire::{Address, encode, frame};
+use lockstep_wire::Address;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 
+use super::probe::{first_event, free_addresses};
 use super::{Launched, Log};
 use crate::interrupt;
-use crate::namespace::Namespace;
 use crate::suite::shell_line;
-
-use crate::wire::link::Link;
 use crate::wire::script::Event;
 
 pub(crate) const PHP_LAUNCHER: &str = include_str!("../../ci/php/serve.php");
@@ -43,7 +39,7 @@ impl Process {
             ["{addr}", "{port}", "{socket}"].iter().any(|place| template.contains(place)),
             "the command must say where to listen, with {{addr}}, {{port}} or {{socket}}"
         );
-        let (folder, tcp) = (TempDir::new()?, free_port()?);
+        let (folder, tcp) = (TempDir::new()?, free_addresses(1)?[0]);
         let socket = folder.path().join("socket");
         let line =
             template.replace("{addr}", &tcp.to_string()).replace("{port}", &tcp.port().to_string());
@@ -57,7 +53,7 @@ impl Process {
         let autoloader = autoloader
             .canonicalize()
             .with_context(|| format!("cannot find the autoloader {}", autoloader.display()))?;
-        let (folder, tcp) = (TempDir::new()?, free_port()?);
+        let (folder, tcp) = (TempDir::new()?, free_addresses(1)?[0]);
         // Both frameworks write their pid and log files beside the script that starts them.
         let script = folder.path().join("serve.php");
         std::fs::write(&script, PHP_LAUNCHER)?;
@@ -111,19 +107,6 @@ impl Process {
         }
         Ok(process)
     }
-}
-
-/// What a `get` meets, or `None` if nothing listens.
-fn first_event(address: &Address) -> Option<Event> {
-    const TIMEOUT: Duration = Duration::from_secs(1);
-    let mut link = Link::connect(address, TIMEOUT).ok()?;
-    let (key, mut request) = (Scalar::string(&Namespace::fresh().key(b"")).serialize(), Vec::new());
-    frame::write_with(&mut request, |out| encode::get(&key, out));
-    Some(link.send(&request, TIMEOUT).err().unwrap_or_else(|| link.next_event(TIMEOUT)))
-}
-
-fn free_port() -> std::io::Result<SocketAddr> {
-    TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()
 }
 
 impl Launched for Process {
