@@ -14,6 +14,8 @@ use super::{ClusterSpec, Container, Request, start, wait_until};
 use crate::target::free_addresses;
 
 const CLUSTER_FILE: &str = "/tmp/lockstep.cluster";
+/// Any user can write here. It is a volume, as `fdbserver` needs direct I/O, which not every storage driver has.
+const DATA: &str = "/var/tmp";
 
 /// A running cluster, configured and available.
 #[derive(Debug)]
@@ -55,11 +57,17 @@ impl Cluster {
         let mut cluster =
             Self { processes: Vec::new(), network, connection_string, file, server_ports };
         for port in ports {
+            // By default it stops committing on a disk that is 95% full, however much is left.
             let arguments = format!(
-                "-C {CLUSTER_FILE} -p 127.0.0.1:{port} -l 0.0.0.0:{port} -d /tmp/data -L /tmp \
-                 --locality-machineid {port} --locality-zoneid {port}"
+                "-C {CLUSTER_FILE} -p 127.0.0.1:{port} -l 0.0.0.0:{port} -d {DATA}/data -L {DATA} \
+                 --locality-machineid {port} --locality-zoneid {port} --cache-memory 256MiB \
+                 --knob-min-available-space-ratio 0"
             );
-            let process = cluster.join(image, Some("fdbserver"), &arguments)?;
+            let process = start(Request {
+                entrypoint: Some("fdbserver"),
+                volume: Some(DATA),
+                ..cluster.member(image, &arguments)
+            })?;
             cluster.processes.push(process);
         }
         let configure =
@@ -74,20 +82,15 @@ impl Cluster {
         Ok(cluster)
     }
 
-    fn join(
-        &self,
-        image: &str,
-        entrypoint: Option<&str>,
-        arguments: &str,
-    ) -> Result<Box<dyn Container>> {
-        start(Request {
+    /// A container in the cluster's network, with its cluster file.
+    fn member<'a>(&'a self, image: &'a str, arguments: &str) -> Request<'a> {
+        Request {
             image,
-            entrypoint,
             arguments: arguments.split(' ').map(str::to_owned).collect(),
             files: vec![(CLUSTER_FILE, &self.connection_string)],
             network_of: Some(self.network.id()),
             ..Request::default()
-        })
+        }
     }
 
     /// Starts an image whose entry point is `lockstep-server` as the server with this index, and returns its port.
@@ -97,10 +100,8 @@ impl Cluster {
         index: usize,
     ) -> Result<(Box<dyn Container>, u16)> {
         let port = self.server_ports[index];
-        Ok((
-            self.join(image, None, &format!("--listen 0.0.0.0:{port} --fdb {CLUSTER_FILE}"))?,
-            port,
-        ))
+        let arguments = format!("--listen 0.0.0.0:{port} --fdb {CLUSTER_FILE}");
+        Ok((start(self.member(image, &arguments))?, port))
     }
 
     /// The cluster file, for a client on the host.

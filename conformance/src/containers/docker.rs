@@ -73,6 +73,9 @@ pub(super) fn start(request: Request<'_>) -> Result<Box<dyn Container>> {
         run =
             run.with_mount(Mount::bind_mount(folder, path).with_access_mode(AccessMode::ReadOnly));
     }
+    if let Some(path) = request.volume {
+        run = run.with_mount(Mount::volume_mount("", path));
+    }
     for &(host, inside) in &request.ports {
         run = run.with_mapped_port(host, inside.tcp());
     }

@@ -34,6 +34,8 @@ struct Request<'a> {
     files: Vec<(&'a str, &'a str)>,
     /// A folder of the host's, and where it appears, read-only.
     mount: Option<(PathBuf, &'a str)>,
+    /// A folder that is kept on a volume of its own, which goes with the container.
+    volume: Option<&'a str>,
     /// Each port of the host's loopback, and the container's port behind it.
     ports: Vec<(u16, u16)>,
     /// The container whose network this one joins, instead of having its own.

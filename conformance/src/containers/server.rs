@@ -8,7 +8,10 @@ use lockstep_wire::Address;
 
 use super::spec::DEFAULT_PORT;
 use super::{Cluster, Container, Request, Role, ServerSpec, start, wait_until};
-use crate::target::{Launched, PHP_LAUNCHER, answers, free_addresses};
+use crate::target::{Launched, PHP_LAUNCHER, first_event, free_addresses};
+use crate::wire::script::Event;
+
+const FORGIVEN_SILENCES: u32 = 10;
 
 /// A container that has answered a request.
 #[derive(Debug)]
@@ -46,7 +49,17 @@ impl ContainerServer {
 
     fn when_ready(mut container: Box<dyn Container>, port: u16) -> Result<Self> {
         let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port)).into();
-        wait_until(std::slice::from_mut(&mut container), |_| answers(&address))?;
+        // Docker accepts and hangs up until the server listens. One that keeps the connection and
+        // never replies, perhaps because it frames differently, is for the suite to judge.
+        let mut silences = 0;
+        wait_until(std::slice::from_mut(&mut container), |_| match first_event(&address) {
+            None | Some(Event::Closed) => false,
+            Some(Event::Reply(_)) => true,
+            Some(_) => {
+                silences += 1;
+                silences > FORGIVEN_SILENCES
+            }
+        })?;
         Ok(Self { container, address, cluster: None })
     }
 
@@ -86,7 +99,7 @@ fn start_php(
         files: vec![(SCRIPT, PHP_LAUNCHER)],
         mount: Some((project.to_owned(), "/app")),
         ports: vec![(port, DEFAULT_PORT)],
-        network_of: None,
+        ..Request::default()
     })
 }
 

@@ -14,7 +14,7 @@ use lockstep_wire::{Address, Framing};
 pub(crate) use log::Log;
 #[cfg(feature = "containers")]
 pub(crate) use log::last_lines;
-pub(crate) use probe::{answers, free_addresses};
+pub(crate) use probe::{answers, first_event, free_addresses};
 pub(crate) use process::PHP_LAUNCHER;
 use process::Process;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};

@@ -18,7 +18,7 @@ pub(crate) fn free_addresses(count: usize) -> io::Result<Vec<SocketAddr>> {
 }
 
 /// What a `get` meets, or `None` if nothing listens.
-pub(super) fn first_event(address: &Address) -> Option<Event> {
+pub(crate) fn first_event(address: &Address) -> Option<Event> {
     const TIMEOUT: Duration = Duration::from_secs(1);
     let mut link = Link::connect(address, TIMEOUT).ok()?;
     let (key, mut request) = (Scalar::string(&Namespace::fresh().key(b"")).serialize(), Vec::new());
@@ -26,7 +26,7 @@ pub(super) fn first_event(address: &Address) -> Option<Event> {
     Some(link.send(&request, TIMEOUT).err().unwrap_or_else(|| link.next_event(TIMEOUT)))
 }
 
-/// Whether a `get` gets a reply. Docker accepts connections before the server in a container does.
+/// Whether a `get` gets a reply.
 pub(crate) fn answers(address: &Address) -> bool {
     matches!(first_event(address), Some(Event::Reply(_)))
 }
