@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use fastrand::Rng;
+use lockstep_chunks::limits::ATOMIC_BYTES;
 
 use super::system::{Fault, System};
 use crate::interrupt;
@@ -18,6 +19,8 @@ const ROUND: Duration = Duration::from_secs(12);
 /// Longer than a server waits for its cluster, so that it is the server that gives up.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(25);
 const RECOVERY_TIMEOUT: Duration = Duration::from_secs(120);
+/// A system that is never well enough for a fault has shown nothing.
+const MAX_IDLE_ROUNDS: u32 = 10;
 const POLL: Duration = Duration::from_millis(200);
 
 pub(super) struct Storm {
@@ -25,19 +28,31 @@ pub(super) struct Storm {
     random: Rng,
     injected: BTreeMap<Fault, u32>,
     unanswered: usize,
+    /// The size of each value whose write was acknowledged.
+    written: Vec<usize>,
 }
 
 impl Storm {
     pub fn new(system: System, seed: u64) -> Self {
-        Self { system, random: Rng::with_seed(seed), injected: BTreeMap::new(), unanswered: 0 }
+        let random = Rng::with_seed(seed);
+        Self { system, random, injected: BTreeMap::new(), unanswered: 0, written: Vec::new() }
     }
 
     /// Runs rounds until they have met this many faults, and says how many requests were answered.
     pub fn run_case(&mut self, workload: &Workload, faults: u32) -> Result<(Verdict, u64)> {
         let goal = self.total() + faults;
         let (mut verdict, mut answered, mut previous) = (Verdict::Passed, 0, None);
+        let mut idle_rounds = 0;
         while self.total() < goal && matches!(verdict, Verdict::Passed) {
+            if idle_rounds == MAX_IDLE_ROUNDS {
+                let reason =
+                    "not judged, as the servers answer too slowly for faults to meet traffic";
+                return Ok((Verdict::Unknown(reason.to_owned()), answered));
+            }
+            let before = self.total();
             let mut recording = self.race(workload)?;
+            idle_rounds = if self.total() == before { idle_rounds + 1 } else { 0 };
+            self.written.extend(recording.written_sizes());
             let lost = recording.history.iter().filter(|call| call.reply.is_none()).count();
             self.unanswered += lost;
             answered += (recording.history.len() - lost) as u64;
@@ -51,11 +66,16 @@ impl Storm {
     }
 
     /// What the cases so far have met, in words.
-    pub fn summary(&self) -> [String; 2] {
+    pub fn summary(&self) -> [String; 3] {
+        let staged = self.written.iter().filter(|&&size| size > ATOMIC_BYTES).count();
         let kinds = Fault::ALL
             .map(|fault| format!("{} {}", self.injected.get(&fault).unwrap_or(&0), fault.plural()));
         [
             format!("{} faults: {}", self.total(), kinds.join(", ")),
+            format!(
+                "{} values were stored, {staged} of them above the atomic cap",
+                self.written.len()
+            ),
             format!("{} more requests got no reply, and may have been applied", self.unanswered),
         ]
     }

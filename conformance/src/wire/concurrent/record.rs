@@ -76,6 +76,14 @@ impl Recording {
         keys.into_iter().map(|key| key_bytes(&self.namespace, key)).collect()
     }
 
+    /// The size of each value that a set, add or cas is known to have stored.
+    pub fn written_sizes(&self) -> impl Iterator<Item = usize> {
+        let stored = self.history.iter().filter(|operation| {
+            operation.reply.as_ref().is_some_and(|reply| reply.output != FALSE)
+        });
+        stored.filter_map(|operation| operation.input.value()).map(|value| expand(value).len())
+    }
+
     /// Adds a last read of every key through `address`, after everything else in the history.
     pub fn read_back(&mut self, address: &Address, timeout: Duration) -> Result<(), Event> {
         const READS_AT_ONCE: usize = 100;
