@@ -91,7 +91,12 @@ enum Command {
         files: ReportFiles,
     },
     /// Run every suite on every target that is available, and show one table
-    Matrix(MatrixOptions),
+    Matrix {
+        #[command(flatten)]
+        options: MatrixOptions,
+        #[command(flatten)]
+        files: ReportFiles,
+    },
     /// Judge servers on FoundationDB in containers while both are killed, paused and cut off
     Faults {
         #[command(flatten)]
@@ -203,9 +208,10 @@ fn run(command: Command) -> Result<u8> {
             let start = |spec| Target::start_framed(spec, options.session.framing);
             publish(&diff([&mut start(&a)?, &mut start(&b)?], &options)?, &files)
         }
-        Command::Matrix(options) => {
+        Command::Matrix { options, files } => {
             let matrix = run_matrix(&options, |run| eprintln!("running {run}"))?;
             print(&matrix);
+            files.write(&matrix.overview())?;
             Ok(matrix.exit_status())
         }
         Command::Faults { options, files } => publish(&run_faults(&options)?, &files),

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::report::{Report, Status};
+use crate::report::{Overview, Report, Status};
 use crate::text::printable;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,12 +89,22 @@ fn group_of(requirement: &str) -> &str {
 impl Matrix {
     /// 1 if anything does not conform, else 2 if anything that was asked for could not be judged, else 0.
     pub fn exit_status(&self) -> u8 {
-        let status = |entry: &Entry| match &entry.outcome {
-            Outcome::Ran(report) => report.exit_status(),
-            Outcome::Absent(_) => 0,
-            Outcome::Broken(_) => 2,
-        };
-        [1, 2].into_iter().find(|&bad| self.0.iter().any(|entry| status(entry) == bad)).unwrap_or(0)
+        self.overview().exit_status()
+    }
+
+    /// For the forms that are written to files.
+    pub fn overview(&self) -> Overview<'_> {
+        let (runs, absent, broken) = Default::default();
+        let mut overview = Overview { suite: "matrix", runs, absent, broken };
+        for Entry { column, suite, outcome } in &self.0 {
+            let line = |reason| format!("{}, {}: {reason}", column.title(), suite.name());
+            match outcome {
+                Outcome::Ran(report) => overview.runs.push((column.title(), report)),
+                Outcome::Absent(reason) => overview.absent.push(line(reason)),
+                Outcome::Broken(reason) => overview.broken.push(line(reason)),
+            }
+        }
+        overview
     }
 
     /// Each requirement group that some run has cases of, with its suite.

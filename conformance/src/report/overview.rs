@@ -64,7 +64,8 @@ impl<'r> Overview<'r> {
     /// A line for each run that is not there.
     pub(super) fn missing(&self) -> impl Iterator<Item = String> {
         let broken = self.broken.iter().map(|run| format!("NOT RUN: {run}"));
-        broken.chain(self.absent.iter().map(|run| format!("absent: {run}")))
+        let lines = broken.chain(self.absent.iter().map(|run| format!("absent: {run}")));
+        lines.map(|line| line.replace('\n', " "))
     }
 }
 

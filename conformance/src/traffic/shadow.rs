@@ -49,7 +49,10 @@ impl Shadow<'_> {
         loop {
             let is_same = self.shares_store();
             // The recorder waits only for the first answer, and only for a moment.
-            let _ = vetted.send(matches!(is_same, Ok(true)));
+            let is_heard = vetted.send(matches!(is_same, Ok(true))).is_ok();
+            if !is_heard && matches!(is_same, Ok(true)) {
+                warn(SAME_STORE);
+            }
             let trouble = match is_same {
                 Ok(true) => return Shadowed { trouble: Some(SAME_STORE.to_owned()), ..shadowed },
                 Ok(false) => {

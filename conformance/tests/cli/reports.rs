@@ -1,3 +1,7 @@
+use lockstep::report::{Forms, Overview};
+use lockstep::target::Target;
+use lockstep::wire::check::{CheckOptions, check};
+
 use crate::{Folder, stable, vector, zoo};
 
 #[test]
@@ -93,4 +97,29 @@ fn fail_fast_stops_at_the_first_failure() {
     let report =
         Folder::new().expect(&["check", &address, "--fail-fast"], 1, "not run: --fail-fast");
     assert_eq!(report.matches(" 1 failed").count(), 1, "{report}");
+}
+
+#[test]
+fn several_runs_are_shown_as_requirements_against_targets() {
+    let (_server, faulty) = zoo("increment-misses-false");
+    let mut options = CheckOptions::default();
+    options.suite.filter = vec!["basic/increment-on-false".to_owned()];
+    let [good, bad] = ["builtin", &faulty].map(|target| {
+        check(&mut Target::start(&target.parse().unwrap()).unwrap(), &options).unwrap()
+    });
+    let (absent, broken) = (vec!["C: not asked for".to_owned()], vec!["D: no\nstart".to_owned()]);
+    let both = Overview { suite: "matrix", runs: vec![("A", &good), ("B|", &bad)], absent, broken };
+    let summary = both.markdown();
+    for part in [
+        "| `A` | `B\\|` |\n",
+        "| `increment.numeric` | 1 passed | 1 failed |\n",
+        "NOT RUN: D: no start\n",
+    ] {
+        assert!(summary.contains(part), "{summary}");
+    }
+    assert!(both.html().contains("<th>A</th><th>B|</th>"));
+    assert!(both.junit().unwrap().contains(r#"tests="4" failures="1" errors="1""#));
+    let json: serde_json::Value = serde_json::from_str(&both.json().unwrap()).unwrap();
+    assert_eq!([&json["exit_status"], &json["runs"][0]["report"]["exit_status"]], [1, 0]);
+    assert_eq!(Overview { runs: vec![("A", &good)], ..both }.exit_status(), 2);
 }

@@ -64,6 +64,7 @@ fn racing_clients_replay_in_one_order_on_any_store() {
     };
     race(&direct);
     let recorder = folder.record(&[&direct, "-o", "r", "--shadow", "builtin"]);
+    Client::new(&recorder.address).call("get 0");
     race(&recorder.address);
     recorder.stop(0, "conforms");
     let (_used, used) = server();
