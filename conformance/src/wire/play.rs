@@ -13,6 +13,8 @@ use super::v2;
 const CUT_PAUSE: Duration = Duration::from_micros(150);
 /// A target that answers late passes `quiet`, and fails at the next step; a slow one raises no alarm.
 const QUIET_TIME: Duration = Duration::from_millis(5);
+/// After a wrong reply the rest may never come, and every failure and shrinking step would wait.
+const SETTLE_TIME: Duration = Duration::from_millis(100);
 /// Consecutive sends go out together, in writes of about this size.
 const WRITE_BYTES: usize = 1 << 20;
 /// When playing on past wrong replies, the most that are kept.
@@ -128,7 +130,9 @@ pub fn play<'s>(
         outcome: Outcome::default(),
     };
     // A stop has already been noted in the outcome.
-    let _ = player.whole(steps, probe);
+    if player.whole(steps, probe).is_err() {
+        player.settle();
+    }
     player.outcome
 }
 
@@ -138,6 +142,8 @@ struct Open<C> {
     connection: C,
     /// The bytes sent since the last whole frame.
     unfinished: Vec<u8>,
+    /// How many requests have had no reply.
+    unanswered: usize,
 }
 
 struct Player<'s, S: Server> {
@@ -164,6 +170,21 @@ impl<'s, S: Server> Player<'s, S> {
             self.current = name;
             self.steps(probe)
         })
+    }
+
+    /// Waits for the requests under way. Otherwise the deletes that clean up could overtake them.
+    fn settle(&mut self) {
+        let patience = match self.outcome.deviations.last() {
+            None => self.rules.timeout,
+            Some(Deviation { event: Event::Reply(_), .. }) => self.rules.timeout.min(SETTLE_TIME),
+            Some(_) => return,
+        };
+        let deadline = Instant::now() + patience;
+        for open in self.open.values_mut() {
+            let left = || deadline.saturating_duration_since(Instant::now());
+            (0..open.unanswered)
+                .all(|_| matches!(open.connection.next_event(left()), Event::Reply(_)));
+        }
     }
 
     fn steps(&mut self, steps: &'s [Step]) -> Result<(), Stop> {
@@ -257,13 +278,16 @@ impl<'s, S: Server> Player<'s, S> {
         if !self.open.contains_key(self.current) {
             let connection =
                 self.server.connect(self.rules.timeout).map_err(|event| self.deviate(event))?;
-            self.open.insert(self.current, Open { connection, unfinished: Vec::new() });
+            self.open
+                .insert(self.current, Open { connection, unfinished: Vec::new(), unanswered: 0 });
         }
         self.open.get_mut(self.current).ok_or(Stop)
     }
 
     fn next_event(&mut self, timeout: Duration) -> Result<Event, Stop> {
-        let event = self.connection()?.connection.next_event(timeout);
+        let open = self.connection()?;
+        let event = open.connection.next_event(timeout);
+        open.unanswered = open.unanswered.saturating_sub(matches!(event, Event::Reply(_)).into());
         self.outcome.operations +=
             u64::from(matches!(event, Event::Reply(_)) && self.outcome.probes_from.is_none());
         Ok(event)
@@ -278,9 +302,52 @@ impl<'s, S: Server> Player<'s, S> {
         let sent = open.connection.send(&outbox, timeout);
         open.unfinished.append(&mut outbox);
         let mut rest = &open.unfinished[..];
-        while let Ok(Some(_)) = frame::take(&mut rest, usize::MAX) {}
+        while let Ok(Some(payload)) = frame::take(&mut rest, usize::MAX) {
+            open.unanswered += usize::from(payload != frame::PING);
+        }
         open.unfinished.drain(..open.unfinished.len() - rest.len());
         self.outbox = outbox;
         sent.map_err(|event| self.deviate(event))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    /// Answers everything with `N;`, and counts the replies that were taken.
+    #[derive(Clone, Copy)]
+    struct Counting<'c>(&'c Cell<usize>);
+
+    impl Server for Counting<'_> {
+        type Connection = Self;
+
+        fn connect(&self, _: Duration) -> Result<Self, Event> {
+            Ok(*self)
+        }
+    }
+
+    impl Connection for Counting<'_> {
+        fn send(&mut self, _: &[u8], _: Duration) -> Result<(), Event> {
+            Ok(())
+        }
+
+        fn next_event(&mut self, _: Duration) -> Event {
+            self.0.set(self.0.get() + 1);
+            Event::Reply(b"N;".into())
+        }
+    }
+
+    #[test]
+    fn a_script_that_stops_early_first_takes_the_replies_that_are_due() {
+        let sends = [&b"one"[..], frame::PING, b"two", b"three"].map(|it| Action::Send(it.into()));
+        let wrong = Action::Expect(Expectation::Reply(b"b:1;".into()));
+        let steps: Vec<Step> = sends.into_iter().chain([wrong]).map(Step::from).collect();
+        let (taken, timeout) = (Cell::new(0), Duration::from_secs(60));
+        let rules = Rules { timeout, deadline: Instant::now() + timeout, play_on: false };
+        assert_eq!(play(Counting(&taken), &steps, &[], rules).deviations.len(), 1);
+        assert_eq!(taken.get(), 3);
     }
 }
