@@ -172,7 +172,6 @@ impl<'p> Play<'p> {
                 fail(summary, &[])?;
             }
             self.tell(&format!("idle {IDLE_MILLISECONDS}\n"), "the idle client failed").await?;
-            self.judge_requests()?;
         }
         Ok(())
     }
@@ -204,7 +203,9 @@ impl<'p> Play<'p> {
 
     /// Sends a line whose answer is `ok`.
     async fn tell(&mut self, line: &str, otherwise: &str) -> Result<(), Stop> {
-        match self.ask(line).await? {
+        let answer = self.ask(line).await;
+        self.judge_requests()?;
+        match answer? {
             Answer::Ok => Ok(()),
             other => Ok(fail(otherwise, &[("actual", spell_answer(&other, self.namespace))])?),
         }

@@ -21,8 +21,10 @@ use crate::wire::script::encoded;
 
 /// Long enough for a client to read one piece of a reply before the next arrives.
 const CUT_PAUSE: Duration = Duration::from_millis(1);
-/// A client that sends more in one case is looping.
-const MAX_ARRIVALS: usize = 100_000;
+/// A client that makes the servers keep more than this of one case is looping.
+const MAX_KEPT_BYTES: usize = 1 << 30;
+/// What an entry of the transcript is taken to cost, besides its bytes.
+const ENTRY_BYTES: usize = 1 << 10;
 
 /// What a server does with one request, in place of simply answering. Offsets count the header.
 #[derive(Debug, Clone, PartialEq)]
@@ -91,6 +93,7 @@ pub(super) struct Scene {
     pub connections: usize,
     pub pings: usize,
     pub transcript: Vec<Entry>,
+    kept_bytes: usize,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -231,12 +234,15 @@ impl Peer {
             let payload = framing.take(&mut &**unread, usize::MAX).ok().flatten();
             payload.is_some_and(|payload| matches!(interpret(payload), Request::Command { .. }))
         };
-        let arrivals = self.scene.borrow().arrivals.len();
-        if arrivals == 0 && is_command_in(self.framing.other()) && !is_command_in(self.framing) {
+        let scene = self.scene.borrow();
+        if scene.arrivals.is_empty()
+            && is_command_in(self.framing.other())
+            && !is_command_in(self.framing)
+        {
             Err(Misframing::OtherFraming)
         } else if self.framing == Framing::V2 && unread.starts_with(STOCK_PING) {
             Err(Misframing::Ping)
-        } else if arrivals >= MAX_ARRIVALS {
+        } else if scene.kept_bytes > MAX_KEPT_BYTES {
             Err(Misframing::Flood)
         } else {
             let taken = self.framing.take(unread, self.framing.max_request_bytes());
@@ -316,6 +322,7 @@ impl Peer {
         let response = (!is_refused).then(|| scene.storage.serve(&request));
         let (reply, closes) = response.map_or((None, true), |it| (it.reply, it.closes));
         let (server, connection, payload) = (self.server, self.number, payload.to_vec());
+        scene.kept_bytes += ENTRY_BYTES + payload.len();
         scene.transcript.push(Entry::Request { connection, payload: payload.clone() });
         scene.arrivals.push(Arrival {
             server,
@@ -359,6 +366,8 @@ impl Peer {
 
     fn note(&self, deed: &str, bytes: &[u8]) {
         let (connection, deed, bytes) = (self.number, deed.to_owned(), bytes.to_vec());
-        self.scene.borrow_mut().transcript.push(Entry::Server { connection, deed, bytes });
+        let mut scene = self.scene.borrow_mut();
+        scene.kept_bytes += ENTRY_BYTES + bytes.len();
+        scene.transcript.push(Entry::Server { connection, deed, bytes });
     }
 }

@@ -13,6 +13,7 @@ use crate::text::{Scope, number, split_argument};
 const FORMAT: &str = "lockstep-client-vectors";
 const MAX_SERVERS: usize = 64;
 const MAX_ROUNDS: i64 = 10_000;
+const MAX_CASE_BYTES: usize = 256 << 20;
 
 /// How a case's client is made.
 #[derive(Debug, Clone, Copy)]
@@ -70,7 +71,7 @@ pub(super) fn load(paths: &[PathBuf]) -> Result<Vec<CaseText>> {
 }
 
 pub(super) fn script(case: &CaseText, namespace: &Namespace) -> Result<Script> {
-    let mut reader = Reader { script: Script::default(), line: case.line };
+    let mut reader = Reader { script: Script::default(), line: case.line, bytes: 0 };
     let read = reader.block(&case.steps, Scope { namespace, round: None });
     read.map_err(|cause| anyhow!("{}:{}: {cause:#}", case.file, reader.line))?;
     let has_call = reader.script.steps.iter().any(|(_, step)| matches!(step, Step::Calls { .. }));
@@ -82,6 +83,22 @@ struct Reader {
     script: Script,
     /// The line being read.
     line: usize,
+    /// What the steps so far stand for.
+    bytes: usize,
+}
+
+impl Step {
+    fn size(&self) -> usize {
+        let of = |call: &Call| call.words().1.iter().map(|text| text.len()).sum();
+        match self {
+            Step::Elsewhere(call) => of(call),
+            Step::Calls { calls, .. } => calls.iter().map(of).sum(),
+            Step::Trick(Trick::Refuse(bytes) | Trick::Reply(bytes) | Trick::Write(bytes)) => {
+                bytes.len()
+            }
+            _ => 0,
+        }
+    }
 }
 
 impl Reader {
@@ -111,6 +128,11 @@ impl Reader {
                 }
                 _ => step(word, rest, scope)?,
             };
+            self.bytes += step.size();
+            ensure!(
+                self.bytes <= MAX_CASE_BYTES,
+                "the case stands for more than {MAX_CASE_BYTES} bytes"
+            );
             self.script.steps.push((*line, step));
         }
         Ok(())

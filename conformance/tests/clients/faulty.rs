@@ -151,6 +151,15 @@ pub const FAULTS: &[Fault] = &[
         says: "a request that no call asked for",
     },
     Fault {
+        name: "pings-without-end",
+        edits: &[(
+            r#"link.sendall(frame(b"ping"))"#,
+            r#"link.sendall(frame(b"ping") * 5_000_000)"#,
+        )],
+        fails: "ping",
+        says: "sends requests without end",
+    },
+    Fault {
         name: "takes-a-close-for-null",
         edits: &[(CLOSED, "return b'N;'"), (NO_VALUE, "if False:")],
         fails: "close/at-each-byte,generated/closes",

@@ -132,6 +132,11 @@ fn a_mistake_in_a_vector_is_shown_with_its_line() -> Outcome {
     run("get i:1;\nget d:1.5;", 2, "mine.vec:5: a key is an integer or a string");
     run("repeat 2\nset i:1; nonsense\nend", 2, "mine.vec:5: not a serialized value");
     run("together\nget i:1;", 2, "mine.vec:4: the block has no `end`");
+    run(
+        "repeat 99\nset i:1; <str <times 9000 <fill 999 0>>>\nend",
+        2,
+        "mine.vec:5: the case stands for more",
+    );
     run("client servers=0", 2, "mine.vec:4: from 1 to 64 servers");
     run("server close 0", 2, "mine.vec:2: the case makes no call");
     Ok(())
