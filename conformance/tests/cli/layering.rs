@@ -26,3 +26,21 @@ fn implementations_and_the_oracle_do_not_import_each_other() {
     }
     assert_eq!(imports(&root.join("model/storage")), ["lockstep-php"]);
 }
+
+/// Such a file is there in a checkout, and missing from what `cargo package` builds.
+#[test]
+fn no_embedded_file_lies_outside_the_package() {
+    let (mut paths, mut embedded) = (vec![Path::new("src").to_owned()], 0);
+    while let Some(path) = paths.pop() {
+        if let Ok(entries) = path.read_dir() {
+            paths.extend(entries.map(|entry| entry.unwrap().path()));
+            continue;
+        }
+        for call in std::fs::read_to_string(&path).unwrap().split("include_str!(\"").skip(1) {
+            let steps_up = call.split('/').take_while(|step| *step == "..").count();
+            assert!(steps_up < path.components().count(), "{}", path.display());
+            embedded += 1;
+        }
+    }
+    assert!(embedded > 0);
+}

@@ -1,6 +1,7 @@
 //! Calls a second over one connection to the built-in server, against one stock PHP client.
 //!
-//! `LOCKSTEP_LOCALZET` or `LOCKSTEP_GLOBALDATA` names the autoloader of the PHP client.
+//! `LOCKSTEP_LOCALZET` or `LOCKSTEP_GLOBALDATA` names the autoloader of the PHP client. An argument
+//! keeps only the values whose names contain it.
 
 use std::env;
 use std::process::Command;
@@ -13,7 +14,7 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinSet;
 
 const ROUNDS: usize = 5;
-const ROUND: Duration = Duration::from_millis(200);
+const ROUND: Duration = Duration::from_millis(150);
 const TASKS: [usize; 3] = [1, 32, 256];
 const KEY: &str = "bench";
 
@@ -45,18 +46,22 @@ fn main() {
     println!("| call | value | PHP | {} |", TASKS.map(|n| format!("{n} tasks")).join(" | "));
     println!("|---|---|--:|--:|--:|--:|");
     let record = |id| Record { id, name: format!("user {id}"), score: f64::from(id) / 4.0 };
-    let records: Vec<_> = (0..20).map(record).collect();
-    let raw = Raw::encode(&records).unwrap();
     bench.compare("integer", 42);
-    bench.compare("20 records, serde", records);
-    bench.compare("20 records, `Value`", raw.decode::<Value>().unwrap());
-    bench.compare("20 records, `Raw`", raw);
+    for count in [20, 2000] {
+        let records: Vec<_> = (0..count).map(record).collect();
+        let tree: Value = Raw::encode(&records).unwrap().decode().unwrap();
+        bench.compare(&format!("{count} records, serde"), records);
+        bench.compare(&format!("{count} records, `Value`"), tree);
+    }
     bench.compare("10,000 integers, serde", (0..10_000).collect::<Vec<u32>>());
     bench.compare("1 MB string", "x".repeat(1_000_000));
 }
 
 impl Bench {
     fn compare<T: ToPhp + FromPhp + Clone + Send + Sync + 'static>(&self, name: &str, value: T) {
+        if env::args().skip(1).any(|word| !word.starts_with('-') && !name.contains(&word)) {
+            return;
+        }
         self.runtime.block_on(self.client.set(KEY, &value)).unwrap();
         for command in ["get", "set"] {
             let mut rounds = [const { Vec::new() }; 1 + TASKS.len()];
