@@ -20,7 +20,7 @@ use crate::suite::SuiteOptions;
 use crate::target::{Target, TargetSpec};
 use crate::wire::check::{CheckOptions, check};
 
-const FDB_PHP_ADAPTER: &str = include_str!("../../ci/adapters/fdb-php.php");
+const FDB_PHP_ADAPTER: &str = include_str!("../ci/adapters/fdb-php.php");
 
 /// The options of `lockstep matrix`.
 #[derive(Debug, Clone, Default, clap::Args)]
