@@ -90,16 +90,26 @@ impl KnownFailures {
                 lines.extend(staying.iter().map(|name| format!("{name}  {}", entry.rest)));
             }
         }
+        let mut added = HashSet::new();
         for result in results.iter().filter(|result| result.status == Status::Failed) {
-            lines.extend(
-                result
-                    .failure
-                    .iter()
-                    .map(|failure| format!("{}  {}", result.name, failure.summary)),
-            );
+            let pattern = pattern_for(&result.name, catalogue);
+            if let Some(failure) = result.failure.as_ref().filter(|_| added.insert(pattern.clone()))
+            {
+                lines.push(format!("{pattern}  {}", failure.summary));
+            }
         }
         replace_file(path, &(lines.join("\n") + "\n"))
     }
+}
+
+/// How to list the case `name`. Where a whole group is random, one fault fails other cases of it in
+/// each run, so a list of today's would fail tomorrow's gate.
+fn pattern_for(name: &str, catalogue: &[CaseInfo]) -> String {
+    let group = name.rfind('/').map(|slash| &name[..=slash]).filter(|group| {
+        let mut members = catalogue.iter().filter(|case| case.name.starts_with(group));
+        members.clone().count() > 1 && members.all(|case| case.is_random)
+    });
+    group.map_or_else(|| name.to_owned(), |group| format!("{group}*"))
 }
 
 /// Writes a file that a person maintains, so that a failure half-way leaves the old text whole.
@@ -119,4 +129,39 @@ pub(crate) fn replace_file(path: &Path, text: &str) -> Result<()> {
         Ok(draft.persist(&path).map(drop)?)
     };
     replace().with_context(|| format!("cannot write {}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use crate::report::Failure;
+    use crate::suite::{Run, SuiteOptions, Verdict};
+    use crate::wire::check::CheckOptions;
+    use crate::wire::vector;
+
+    #[test]
+    fn an_accepted_fault_may_show_in_other_generated_cases_until_it_is_fixed() {
+        let folder = tempfile::TempDir::new().unwrap();
+        let catalogue = CheckOptions::default().catalogue(&vector::builtin());
+        let gate = |failing: &[&str], update_known_failures: bool| {
+            let known_failures = Some(folder.path().join("known.txt"));
+            let options =
+                SuiteOptions { known_failures, update_known_failures, ..Default::default() };
+            let mut run =
+                Run::start(Vec::new(), String::new(), &options, catalogue.clone()).unwrap();
+            for case in &catalogue {
+                let verdict = match failing.contains(&&*case.name) {
+                    true => Verdict::Failed(Box::new(Failure::new("wrong"))),
+                    false => Verdict::Passed,
+                };
+                run.record(case, verdict, 1, Duration::ZERO);
+            }
+            run.finish().unwrap().exit_status()
+        };
+        assert_eq!(gate(&["increment/sequence", "generated/numbers", "generated/crowds"], true), 0);
+        assert_eq!(gate(&["increment/sequence", "generated/values"], false), 0);
+        assert_eq!(gate(&["increment/sequence", "increment/max-plus-min"], false), 1);
+        assert_eq!(gate(&[], false), 1);
+    }
 }
