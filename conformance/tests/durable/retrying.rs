@@ -35,6 +35,10 @@ impl<T: Transaction> Transaction for Retrying<T> {
         self.0.read_version().await
     }
 
+    fn promise_reads_first(&self) -> Result<(), EngineError> {
+        self.0.promise_reads_first()
+    }
+
     fn set(&self, key: &[u8], value: &[u8]) {
         self.0.set(key, value);
     }

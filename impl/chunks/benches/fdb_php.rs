@@ -84,8 +84,10 @@ async fn main() -> anyhow::Result<()> {
                 Ok(())
             };
             let mut samples: [Vec<f64>; 3] = Default::default();
-            // The order rotates, as each call finds the cluster still busy with the one before.
             for side in (0..rounds).flat_map(|round| [[0, 1, 2], [1, 0, 2]][round % 2]) {
+                // A read waits until storage has taken in the last call's writes, which would
+                // otherwise be charged to the next call that reads.
+                database.get(prefix.as_bytes()).await?;
                 samples[side].push(match side {
                     0 => {
                         calls.write_all(format!("{call} {theirs} {length}\n").as_bytes())?;

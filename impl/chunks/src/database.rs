@@ -85,7 +85,7 @@ impl<E: Engine> Database<E> {
     pub async fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
         let mut attempts = self.attempts(OnUnknown::Report);
         loop {
-            let outcome = crate::get_snapshot(&attempts.begin()?, key).await;
+            let outcome = crate::get_snapshot(&attempts.begin_reads_first()?, key).await;
             if let Some(value) = attempts.check(outcome).await? {
                 return Ok(value);
             }

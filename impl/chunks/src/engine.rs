@@ -62,6 +62,12 @@ pub trait Transaction: Send + Sync {
     /// The version that reads see. It grows by about a million a second.
     fn read_version(&self) -> impl Future<Output = Result<i64, EngineError>> + Send;
 
+    /// Promises, before any other call, that no read will follow a write. FoundationDB's client
+    /// then keeps no index of reads and writes, which is much of its work.
+    fn promise_reads_first(&self) -> Result<(), EngineError> {
+        Ok(())
+    }
+
     /// Sets one key. A key or value out of bounds fails later reads and the commit.
     fn set(&self, key: &[u8], value: &[u8]);
 

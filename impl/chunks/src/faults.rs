@@ -129,6 +129,10 @@ impl<T: Transaction> Transaction for FaultyTransaction<T> {
         self.inner.read_version().await
     }
 
+    fn promise_reads_first(&self) -> Result<(), EngineError> {
+        self.inner.promise_reads_first()
+    }
+
     fn set(&self, key: &[u8], value: &[u8]) {
         self.inner.set(key, value);
     }

@@ -91,6 +91,10 @@ impl Transaction for foundationdb::Transaction {
         Ok(self.get_read_version().await?)
     }
 
+    fn promise_reads_first(&self) -> Result<(), EngineError> {
+        Ok(self.set_option(TransactionOption::ReadYourWritesDisable)?)
+    }
+
     fn set(&self, key: &[u8], value: &[u8]) {
         self.set(key, value);
     }

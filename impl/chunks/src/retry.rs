@@ -65,6 +65,13 @@ impl<'a, E: Engine> Attempts<'a, E> {
         self.engine.begin(self.time_left()).map_err(|error| self.give_up(error.into()))
     }
 
+    /// As [`Attempts::begin`], for a transaction that [reads first](Transaction::promise_reads_first).
+    pub fn begin_reads_first(&self) -> Result<E::Transaction, Error> {
+        let transaction = self.begin()?;
+        transaction.promise_reads_first().map_err(|error| self.give_up(error.into()))?;
+        Ok(transaction)
+    }
+
     /// Commits if `outcome` is good. `None` asks for another attempt.
     pub async fn commit<T>(
         &mut self,
@@ -114,14 +121,14 @@ impl<'a, E: Engine> Attempts<'a, E> {
     }
 }
 
-/// Runs `$body` in `$transaction` until an attempt commits. A macro, because a future that borrows
-/// from an async closure's argument cannot be required to be `Send`.
+/// Runs `$body`, which reads first, in `$transaction` until an attempt commits. A macro, because a
+/// future that borrows from an async closure's argument cannot be required to be `Send`.
 macro_rules! transact {
     ($attempts:expr, |$transaction:ident| $body:expr) => {
         async {
             let attempts = &mut $attempts;
             loop {
-                let transaction = attempts.begin()?;
+                let transaction = attempts.begin_reads_first()?;
                 let $transaction = &transaction;
                 let outcome: Result<_, $crate::Error> = async { $body }.await;
                 if let Some(value) = attempts.commit(transaction, outcome).await? {

@@ -1,4 +1,5 @@
-//! The server on FoundationDB against bare transactions that do the same work on plain keys.
+//! The server on FoundationDB against bare transactions, one for each command: on the rows that the
+//! server stores, and on one plain row for each key, which holds no more than 100,000 bytes.
 //!
 //! `LOCKSTEP_FDB_CLUSTER_FILE=… cargo bench -p lockstep-server --features fdb --bench cluster`
 
@@ -6,7 +7,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use futures_util::future::try_join_all;
+use lockstep_chunks::Write;
+use lockstep_chunks::fdb::foundationdb::Transaction;
 use lockstep_chunks::fdb::{self, Cluster};
+use lockstep_chunks::limits::VALUE_BYTES;
 use lockstep_php::Scalar;
 use lockstep_server::{BackgroundServer, ChunkedStore};
 use lockstep_wire::{encode, frame};
@@ -14,7 +18,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 const ROUNDS: usize = 5;
-const ROUND: Duration = Duration::from_millis(700);
+const ROUND: Duration = Duration::from_millis(500);
 const SPREAD_KEYS: u32 = 2000;
 
 #[derive(Clone, Copy, Debug)]
@@ -24,27 +28,50 @@ enum Work {
     Increment,
 }
 
+#[derive(Clone, Copy)]
+enum Rows {
+    Chunked,
+    Plain,
+}
+
+impl Rows {
+    async fn get(self, transaction: &Transaction, key: &[u8]) -> anyhow::Result<u64> {
+        let value = match self {
+            Self::Chunked => lockstep_chunks::get(transaction, key).await?,
+            Self::Plain => transaction.get(key, false).await?.map(|value| value.to_vec()),
+        };
+        let number = value.and_then(|value| value.try_into().ok());
+        Ok(u64::from_be_bytes(number.context("the key is missing")?))
+    }
+
+    fn set(self, transaction: &Transaction, key: &[u8], number: u64) -> anyhow::Result<()> {
+        let value = number.to_be_bytes();
+        match self {
+            Self::Chunked => Write::new(key, &value, VALUE_BYTES)?.apply_unchecked(transaction),
+            Self::Plain => transaction.set(key, &value),
+        }
+        Ok(())
+    }
+}
+
 enum Client {
-    Bare(Cluster, String),
+    Bare(Cluster, Rows, String),
     Server(TcpStream),
 }
 
 impl Client {
     async fn run(&mut self, work: Work, key: u32) -> anyhow::Result<()> {
         match self {
-            Self::Bare(cluster, prefix) => {
-                let key = format!("{prefix}/bare/{key}").into_bytes();
+            Self::Bare(cluster, rows, prefix) => {
+                let key = format!("{prefix}/{key}").into_bytes();
                 let mut transaction = cluster.create_trx()?;
                 loop {
                     let old = match work {
-                        Work::Set => None,
-                        Work::Get => return Ok(transaction.get(&key, false).await.map(drop)?),
-                        Work::Increment => transaction.get(&key, false).await?,
+                        Work::Set => 0,
+                        Work::Get => return rows.get(&transaction, &key).await.map(drop),
+                        Work::Increment => rows.get(&transaction, &key).await?,
                     };
-                    let old = old
-                        .and_then(|old| old.first_chunk().copied())
-                        .map_or(0, u64::from_be_bytes);
-                    transaction.set(&key, &(old + 1).to_be_bytes());
+                    rows.set(&transaction, &key, old + 1)?;
                     match transaction.commit().await {
                         Ok(_) => return Ok(()),
                         Err(error) => transaction = error.on_error().await?,
@@ -109,10 +136,11 @@ async fn main() -> anyhow::Result<()> {
         "127.0.0.1:0".parse()?,
         store.map_err(anyhow::Error::from_boxed)?,
     )?;
-    let mut sides = [Vec::new(), Vec::new()];
+    let mut sides: [Vec<Client>; 3] = Default::default();
     for _ in 0..32 {
-        sides[0].push(Client::Bare(cluster.clone(), prefix.clone()));
-        sides[1].push(Client::Server(TcpStream::connect(server.address().to_string()).await?));
+        sides[0].push(Client::Server(TcpStream::connect(server.address().to_string()).await?));
+        sides[1].push(Client::Bare(cluster.clone(), Rows::Chunked, format!("{prefix}/chunked")));
+        sides[2].push(Client::Bare(cluster.clone(), Rows::Plain, format!("{prefix}/plain")));
     }
     for clients in &mut sides {
         let fills = (0..).zip(clients).map(async |(first, client)| {
@@ -125,22 +153,24 @@ async fn main() -> anyhow::Result<()> {
     }
 
     println!(
-        "| command | keys | clients | bare, a second | server, a second | ratio |\n|---|---|---|---|---|---|"
+        "| command | keys | clients | server | same rows | ratio | plain rows | ratio |\n|---|---|---|---|---|---|---|---|"
     );
     let spread = [32, 1].into_iter().flat_map(|clients| {
         [Work::Get, Work::Set, Work::Increment].map(|work| (work, SPREAD_KEYS, clients))
     });
     for (work, keys, clients) in spread.chain([(Work::Increment, 1, 32)]) {
-        let mut rates = [Vec::new(), Vec::new()];
+        let mut rates: [Vec<f64>; 3] = Default::default();
         for _ in 0..ROUNDS {
             for (side, rates) in sides.iter_mut().zip(&mut rates) {
                 rates.push(round(&mut side[..clients], work, keys).await?);
             }
         }
-        let ratio =
-            median(rates[1].iter().zip(&rates[0]).map(|(server, bare)| server / bare).collect());
-        let [bare, server] = rates.map(median);
-        println!("| {work:?} | {keys} | {clients} | {bare:.0} | {server:.0} | {ratio:.2} |");
+        print!("| {work:?} | {keys} | {clients} | {:.0} |", median(rates[0].clone()));
+        for bare in &rates[1..] {
+            let ratios = rates[0].iter().zip(bare).map(|(server, bare)| server / bare);
+            print!(" {:.0} | {:.2} |", median(bare.clone()), median(ratios.collect()));
+        }
+        println!();
     }
 
     let transaction = cluster.create_trx()?;

@@ -35,6 +35,7 @@ struct Pending {
     read: Ranges,
     /// A bad set or clear reports nothing until the next read or the commit.
     deferred: Option<EngineError>,
+    reads_first: bool,
 }
 
 fn half_open<'a>(range: &Range<&'a [u8]>) -> (Bound<&'a [u8]>, Bound<&'a [u8]>) {
@@ -65,6 +66,8 @@ impl MemoryTransaction {
         isolation: Isolation,
     ) -> Result<Page, EngineError> {
         let pending = &mut *self.pending();
+        // On a cluster, this read would silently miss the write.
+        assert!(!pending.reads_first || pending.written.is_empty(), "a read follows a write");
         let snapshot = self.snapshot(pending)?;
         if range.start > RESERVED || range.end > RESERVED {
             return Err(EngineError::RESERVED_KEY);
@@ -159,6 +162,11 @@ impl Transaction for MemoryTransaction {
 
     async fn read_version(&self) -> Result<i64, EngineError> {
         Ok(self.snapshot(&mut self.pending())?.version)
+    }
+
+    fn promise_reads_first(&self) -> Result<(), EngineError> {
+        self.pending().reads_first = true;
+        Ok(())
     }
 
     fn set(&self, key: &[u8], value: &[u8]) {

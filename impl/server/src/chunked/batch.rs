@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use lockstep_chunks::limits::{ATOMIC_BYTES, VALUE_BYTES};
 use lockstep_chunks::{
     Database, Engine, Error, Isolation, OnUnknown, Staged, Transaction, Write, delete_unchecked,
-    get, get_at_most,
+    get_at_most,
 };
 use lockstep_wire::Command;
 
@@ -53,10 +53,18 @@ async fn commit(
     staged: Option<&Staged>,
 ) -> Result<Option<Vec<Outcome>>, Error> {
     let mut attempts = database.attempts(OnUnknown::Report);
+    let mut commands = jobs.iter().flat_map(|job| &job.commands);
+    // A batch that cannot write never commits, so it need not note what it reads.
+    let isolation = if commands.all(|(_, command)| matches!(command, Command::Get)) {
+        Isolation::Snapshot
+    } else {
+        Isolation::Serializable
+    };
     loop {
-        let transaction = attempts.begin()?;
+        let transaction = attempts.begin_reads_first()?;
         let mut view = View {
             transaction: &transaction,
+            isolation,
             values: HashMap::default(),
             changed: HashSet::default(),
             large_bytes: 0,
@@ -76,6 +84,7 @@ async fn commit(
 /// The keys of a batch, as its commands so far have left them.
 struct View<'a, T> {
     transaction: &'a T,
+    isolation: Isolation,
     values: HashMap<&'a Bytes, Result<Option<Bytes>, Error>>,
     changed: HashSet<&'a Bytes>,
     large_bytes: usize,
@@ -119,9 +128,8 @@ impl<'a, T: Transaction> View<'a, T> {
             .filter(|(key, command)| seen.insert(key) && !is_blind(command))
             .map(|(key, _)| key)
             .collect();
-        let reads = keys
-            .iter()
-            .map(|key| get_at_most(self.transaction, key, VALUE_BYTES, Isolation::Serializable));
+        let reads =
+            keys.iter().map(|key| get_at_most(self.transaction, key, VALUE_BYTES, self.isolation));
         for (key, read) in keys.iter().zip(join_all(reads).await) {
             if !matches!(read, Err(Error::TooLarge { .. })) {
                 self.values.insert(key, per_key(read)?);
@@ -137,7 +145,8 @@ impl<'a, T: Transaction> View<'a, T> {
                 if self.large_bytes >= LARGE_READ_BYTES {
                     break;
                 }
-                let read = per_key(get(self.transaction, key).await)?;
+                let read = get_at_most(self.transaction, key, usize::MAX, self.isolation).await;
+                let read = per_key(read)?;
                 self.large_bytes += read.iter().flatten().map(Bytes::len).sum::<usize>();
                 self.values.insert(key, read);
             }
