@@ -19,6 +19,7 @@ FROM ${BASE}
 COPY --from=foundationdb /usr/lib/libfdb_c.so /usr/lib/
 COPY --from=build /lockstep/target/release/lockstep-server /usr/local/bin/
 USER 65534:65534
+# Not an argument, so that it stays when others are given.
+ENV LOCKSTEP_LISTEN=0.0.0.0:8008
 EXPOSE 8008
 ENTRYPOINT ["lockstep-server"]
-CMD ["--listen", "0.0.0.0:8008"]
