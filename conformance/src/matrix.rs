@@ -3,6 +3,7 @@
 mod table;
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 pub use table::Matrix;
@@ -19,6 +20,7 @@ use crate::source::Source;
 use crate::suite::SuiteOptions;
 use crate::target::{Target, TargetSpec};
 use crate::wire::check::{CheckOptions, check};
+use crate::wire::session::parse_time;
 
 const FDB_PHP_ADAPTER: &str = include_str!("../ci/adapters/fdb-php.php");
 
@@ -49,6 +51,9 @@ pub struct MatrixOptions {
     /// Repeat the generated cases of an earlier run [default: random]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
+    /// How long to wait for one reply of a server [default: 5s]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub timeout: Option<Duration>,
 }
 
 /// Runs the suites, and tells `progress` of each before it starts.
@@ -98,10 +103,11 @@ impl Runner<'_> {
             ..SuiteOptions::default()
         };
         match suite {
-            Suite::Check => check(
-                &mut Target::start(&self.server(column)?)?,
-                &CheckOptions { suite: options, ..CheckOptions::default() },
-            ),
+            Suite::Check => {
+                let mut options = CheckOptions { suite: options, ..CheckOptions::default() };
+                options.session.timeout = self.options.timeout.unwrap_or(options.session.timeout);
+                check(&mut Target::start(&self.server(column)?)?, &options)
+            }
             Suite::Chunks => self
                 .library(column)?
                 .check_with(&self.client, &ChunkOptions { suite: options, ..Default::default() }),
