@@ -32,8 +32,9 @@ pub struct Scope<'a> {
 
 /// `length` bytes, of which byte i is (i + seed) mod 251.
 pub fn fill(length: usize, seed: usize) -> Vec<u8> {
-    let period: Vec<u8> =
-        (0..FILL_PERIOD).map(|index| ((index + seed % FILL_PERIOD) % FILL_PERIOD) as u8).collect();
+    let period: Vec<u8> = (0..FILL_PERIOD.min(length))
+        .map(|index| ((index + seed % FILL_PERIOD) % FILL_PERIOD) as u8)
+        .collect();
     let mut bytes = period.repeat(length.div_ceil(FILL_PERIOD));
     bytes.truncate(length);
     bytes

@@ -21,6 +21,7 @@ const MAX_STEPS: usize = 4_000_000;
 const MAX_BYTES: usize = 512 << 20;
 const MAX_NESTING: usize = 16;
 const MAX_PAUSE_MS: u64 = 60_000;
+const TOO_MANY_STEPS: &str = "the case has more than 4,000,000 steps";
 
 /// The built-in cases.
 pub fn builtin() -> Vec<CaseText> {
@@ -77,7 +78,7 @@ impl Reader<'_> {
         {
             *lines = rest;
             self.steps += 1;
-            self.require(self.steps <= MAX_STEPS, line, "the case has more than 4,000,000 steps")?;
+            self.require(self.steps <= MAX_STEPS, line, TOO_MANY_STEPS)?;
             self.require(depth <= MAX_NESTING, line, "blocks nest more than 16 deep")?;
             let action = match &*line.word {
                 "repeat" => {
@@ -106,7 +107,7 @@ impl Reader<'_> {
         depth: usize,
     ) -> Result<Vec<Step>> {
         let rounds: i64 = number(&opening.rest).map_err(|cause| self.error(opening, cause))?;
-        let body = *lines;
+        let (body, steps_before) = (*lines, self.steps);
         let mut steps = Vec::new();
         for round in 0..rounds.max(1) {
             *lines = body;
@@ -116,6 +117,9 @@ impl Reader<'_> {
                 opening,
                 "`repeat` needs a count of 1 or more, and a step",
             )?;
+            // The first round tells, so a count that is too high is refused before it is unrolled.
+            let all = (self.steps - steps_before).saturating_mul(rounds as usize);
+            self.require(round > 0 || all <= MAX_STEPS - steps_before, opening, TOO_MANY_STEPS)?;
         }
         self.require(
             lines.split_off_first().is_some_and(|line| line.word == "end"),
