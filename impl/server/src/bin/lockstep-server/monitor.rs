@@ -77,7 +77,7 @@ pub async fn serve_http(
             };
             let exchange = http1::Builder::new()
                 .keep_alive(false)
-                .serve_connection(TokioIo::new(stream), service_fn(|request| respond(request)));
+                .serve_connection(TokioIo::new(stream), service_fn(respond));
             // A scraper that fails has its own log.
             let _ = timeout(HTTP_TIMEOUT, exchange).await;
             drop(seat);
