@@ -35,6 +35,10 @@ pub struct Profile {
 }
 
 impl Profile {
+    /// Whether nearly all of its operations are small, and go out in deep pipelines.
+    pub fn is_bulk(&self) -> bool {
+        matches!(self.name, "many-keys" | "long-runs")
+    }
     /// Its entry in the catalogue.
     pub fn info(&self) -> CaseInfo {
         let requirement =

@@ -21,6 +21,9 @@ use crate::wire::v2::lower_for;
 /// The least time that a failure is shrunk for, as a share of `--shrink-time`, once that is used up.
 const SHRINK_RESERVE: u32 = 10;
 
+/// About so many operations in a deep pipeline take as long as one that waits for its reply.
+const BULK_OPERATIONS_A_ROUND_TRIP: u64 = 20;
+
 const NOT_SHRUNK: &str = "no: it passed with fresh keys, so it depends on their exact bytes, on timing or on earlier traffic";
 
 /// The options of the generated cases.
@@ -109,7 +112,8 @@ struct Progress {
 impl Progress {
     /// In a soak, a case first has to wait for all others to finish the usual number of histories.
     fn effort(&self) -> (usize, u64) {
-        (self.round / self.profile.rounds, self.operations + self.round as u64)
+        let share = if self.profile.is_bulk() { BULK_OPERATIONS_A_ROUND_TRIP } else { 1 };
+        (self.round / self.profile.rounds, self.operations / share + self.round as u64)
     }
 }
 
