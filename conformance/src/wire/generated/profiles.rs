@@ -39,6 +39,7 @@ impl Profile {
     pub fn is_bulk(&self) -> bool {
         matches!(self.name, "many-keys" | "long-runs")
     }
+
     /// Its entry in the catalogue.
     pub fn info(&self) -> CaseInfo {
         let requirement =
