@@ -21,6 +21,10 @@ fn run(fault: &'static Fault, seed: u64) -> Report {
     options.suite.fail_fast = true;
     options.session.disposable = std::env::var_os("ZOO_LIVE").is_none();
     options.suite.filter.extend(std::env::var("ZOO_FILTER"));
+    // No earlier case can show these faults.
+    if fault.kind == Kind::Concurrent {
+        options.suite.filter = vec!["concurrent".to_owned()];
+    }
     if let Kind::Pressure(case) = fault.kind {
         options.suite.filter = vec![case.to_owned()];
         options.session.timeout = Duration::from_secs(2);
