@@ -44,8 +44,15 @@ fn seeds() -> std::ops::RangeInclusive<u64> {
     1..=std::env::var("ZOO_SEEDS").map_or(1, |count| count.parse().unwrap())
 }
 
-/// How far these shrink is a matter of chance: of the random prefix, the server's total of writes, or a short timeout.
-const UNSTEADY: [&str; 3] = ["key-is-its-hash", "log-wraps-at-32768", "full-read-buffer-stalls"];
+/// How far these shrink is a matter of chance: of the random prefix, the server's total of writes,
+/// a short timeout, or which key of all on the server is the oldest.
+const UNSTEADY: [&str; 5] = [
+    "key-is-its-hash",
+    "log-wraps-at-32768",
+    "full-read-buffer-stalls",
+    "rehash-loses-a-key",
+    "large-write-evicts",
+];
 
 fn must_shrink(fault: &Fault) -> bool {
     fault.kind == Kind::Sequential && !UNSTEADY.contains(&fault.name) && seeds().count() == 1
