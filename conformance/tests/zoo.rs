@@ -14,11 +14,17 @@ use lockstep_zoo::{CORRECT, FAULTS, Fault, Kind, Zoo};
 /// The groups of cases that depend on the seed.
 const SEEDED: [&str; 2] = ["generated", "concurrent"];
 
-fn run(fault: &'static Fault, seed: u64) -> Report {
+#[derive(PartialEq)]
+enum Extent {
+    FirstFailure,
+    AllHistories,
+}
+
+fn run(fault: &'static Fault, seed: u64, extent: Extent) -> Report {
     let zoo = Zoo::start(fault).unwrap();
     let mut options = CheckOptions::default();
     options.suite.seed = Some(seed);
-    options.suite.fail_fast = true;
+    options.suite.fail_fast = extent == Extent::FirstFailure;
     options.session.disposable = std::env::var_os("ZOO_LIVE").is_none();
     options.suite.filter.extend(std::env::var("ZOO_FILTER"));
     // No earlier case can show these faults.
@@ -31,9 +37,11 @@ fn run(fault: &'static Fault, seed: u64) -> Report {
     }
     // The usual histories and no more, however busy this machine is.
     options.search.time_limit = Duration::from_secs(600);
-    options.search.shrink_time = Duration::from_secs(if must_shrink(fault) { 600 } else { 0 });
+    options.search.shrink_time = Duration::from_secs(600);
     // The vectors have run with the first seed, and are the same for all.
-    if seed > 1 && options.suite.filter.is_empty() {
+    if extent == Extent::AllHistories {
+        options.suite.filter = vec!["generated".to_owned()];
+    } else if seed > 1 && options.suite.filter.is_empty() {
         options.suite.filter = SEEDED.map(str::to_owned).into();
     }
     check(&mut Target::start(&TargetSpec::Running(zoo.address().into())).unwrap(), &options)
@@ -44,55 +52,34 @@ fn seeds() -> std::ops::RangeInclusive<u64> {
     1..=std::env::var("ZOO_SEEDS").map_or(1, |count| count.parse().unwrap())
 }
 
-/// How far these shrink is a matter of chance: of the random prefix, the server's total of writes,
-/// a short timeout, or which key of all on the server is the oldest.
-const UNSTEADY: [&str; 5] = [
-    "key-is-its-hash",
-    "log-wraps-at-32768",
-    "full-read-buffer-stalls",
-    "rehash-loses-a-key",
-    "large-write-evicts",
-];
-
-fn must_shrink(fault: &Fault) -> bool {
-    fault.kind == Kind::Sequential && !UNSTEADY.contains(&fault.name) && seeds().count() == 1
+/// The fewest steps that any generated failure was shrunk to.
+fn fewest_steps(report: &Report) -> Option<u32> {
+    let details = report.cases.iter().flat_map(|case| &case.failure).flat_map(|it| &it.details);
+    let shrunk = details.filter(|(label, _)| label == "shrunk");
+    shrunk.filter_map(|(_, text)| text.strip_prefix("to ")?.split(' ').next()?.parse().ok()).min()
 }
 
 fn is_caught(fault: &'static Fault) -> Result<(), Failed> {
     let mut missed = Vec::new();
     for seed in seeds() {
-        let report = run(fault, seed);
-        match report.with_status(Status::Failed).next() {
-            None => missed.push(seed),
-            Some(case) if !SEEDED.iter().any(|group| case.name.starts_with(group)) => {
-                println!("{} on every seed: {}", fault.name, case.name);
-                break;
-            }
-            Some(case) => {
-                let shrunk = case
-                    .failure
-                    .iter()
-                    .flat_map(|failure| &failure.details)
-                    .find(|(label, _)| label == "shrunk");
-                println!(
-                    "{} seed {seed}: {} in {:.1} s; {}",
-                    fault.name,
-                    case.name,
-                    report.seconds,
-                    shrunk.map_or("", |(_, text)| text)
-                );
-                if let Some((_, text)) = shrunk.filter(|_| must_shrink(fault)) {
-                    assert!(
-                        text.split(' ')
-                            .nth(1)
-                            .unwrap()
-                            .parse::<u32>()
-                            .is_ok_and(|steps| steps <= 6),
-                        "shrunk {text}"
-                    );
-                }
-            }
+        let report = run(fault, seed, Extent::FirstFailure);
+        let Some(case) = report.with_status(Status::Failed).next() else {
+            missed.push(seed);
+            continue;
+        };
+        if !SEEDED.iter().any(|group| case.name.starts_with(group)) {
+            println!("{} on every seed: {}", fault.name, case.name);
+            break;
         }
+        let is_short = |steps: &u32| *steps <= 6;
+        let mut steps = fewest_steps(&report);
+        if fault.kind == Kind::Sequential && !steps.as_ref().is_some_and(is_short) {
+            // The first case may have met the fault by luck. A default check goes on to the others.
+            steps = fewest_steps(&run(fault, seed, Extent::AllHistories));
+            assert!(steps.as_ref().is_some_and(is_short), "seed {seed}: shrunk to {steps:?}");
+        }
+        let (name, seconds) = (&case.name, report.seconds);
+        println!("{} seed {seed}: {name} in {seconds:.1} s; steps: {steps:?}", fault.name);
     }
     if missed.len() <= seeds().count() / 20 {
         Ok(())
@@ -103,7 +90,7 @@ fn is_caught(fault: &'static Fault) -> Result<(), Failed> {
 
 fn raises_no_false_alarm() -> Result<(), Failed> {
     seeds()
-        .map(|seed| run(&CORRECT, seed))
+        .map(|seed| run(&CORRECT, seed, Extent::FirstFailure))
         .find(|report| report.exit_status() != 0)
         .map_or(Ok(()), |report| Err(report.into()))
 }

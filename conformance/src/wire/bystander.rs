@@ -43,8 +43,7 @@ fn connect(session: &Session<'_>, timeout: Duration) -> std::io::Result<Link> {
 }
 
 fn ask(link: &mut Link, request: impl FnOnce(&mut Vec<u8>), timeout: Duration) -> Event {
-    link.send(&encoded(|out| frame::write_with(out, request)), timeout)
-        .map_or_else(|event| event, |()| link.next_event(timeout))
+    link.ask(&encoded(|out| frame::write_with(out, request)), timeout)
 }
 
 impl Bystander {

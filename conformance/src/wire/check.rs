@@ -54,9 +54,9 @@ impl CheckOptions {
     /// Every case of the suite, given its vectors.
     pub fn catalogue(&self, vectors: &[CaseText]) -> Vec<CaseInfo> {
         let generated = search::catalogue()
-            .chain(concurrent::catalogue())
+            .chain(concurrent::cases().map(|(info, _)| info))
             .chain([bystander::info()])
-            .chain(limits::catalogue())
+            .chain(limits::cases().map(|(info, _)| info))
             .filter(|_| self.vectors.is_empty());
         vectors.iter().map(CaseInfo::from).chain(generated).collect()
     }
@@ -114,29 +114,41 @@ pub fn check(target: &mut Target, options: &CheckOptions) -> Result<Report> {
         );
         run.stop("the target does not answer in this protocol");
     }
-    for case in &vectors {
-        let (info, started) = (CaseInfo::from(case), Instant::now());
-        if run.wants(&info) {
-            let (verdict, operations) =
-                run_vector(&mut session, case, run.is_known_failure(&info))?;
-            run.record(&info, verdict, operations, started.elapsed());
-            options.hopeless(&session).into_iter().for_each(|reason| run.stop(reason));
-        }
-    }
+    let cases = vectors.iter().map(|case| (CaseInfo::from(case), case));
+    run_each(&mut run, &mut session, options, cases, run_vector)?;
     if options.vectors.is_empty() {
-        run_generated(&mut run, &mut session, options);
+        run_generated(&mut run, &mut session, options)?;
     }
     run.finish()
 }
 
-fn run_generated(run: &mut Run, session: &mut Session<'_>, options: &CheckOptions) {
+/// Runs the cases that `run` wants. `run_case` is told whether its case is known to fail.
+fn run_each<C>(
+    run: &mut Run,
+    session: &mut Session<'_>,
+    options: &CheckOptions,
+    cases: impl Iterator<Item = (CaseInfo, C)>,
+    run_case: impl Fn(&mut Session<'_>, C, bool) -> Result<(Verdict, u64)>,
+) -> Result<()> {
+    for (info, case) in cases {
+        if run.wants(&info) {
+            let started = Instant::now();
+            let (verdict, operations) = run_case(session, case, run.is_known_failure(&info))?;
+            run.record(&info, verdict, operations, started.elapsed());
+            options.hopeless(session).into_iter().for_each(|reason| run.stop(reason));
+        }
+    }
+    Ok(())
+}
+
+fn run_generated(run: &mut Run, session: &mut Session<'_>, options: &CheckOptions) -> Result<()> {
     let info = bystander::info();
     let bystander = run.wants(&info).then(|| Bystander::arrive(session));
     search::search(run, &mut AgainstModel { session, options }, &options.search);
-    let stop_if_hopeless = |run: &mut Run, session: &Session<'_>| {
-        options.hopeless(session).into_iter().for_each(|reason| run.stop(reason))
-    };
-    concurrent::run_all(run, session, stop_if_hopeless);
+    let seed = run.seed();
+    run_each(run, session, options, concurrent::cases(), |session, workload, expects_failure| {
+        Ok(concurrent::run_case(session, workload, seed, expects_failure))
+    })?;
     if let Some(bystander) = bystander {
         let (verdict, operations) = bystander.map_or_else(
             |cause| (Verdict::Unknown(format!("not run: {cause}")), 0),
@@ -144,7 +156,9 @@ fn run_generated(run: &mut Run, session: &mut Session<'_>, options: &CheckOption
         );
         run.record(&info, verdict, operations, Duration::ZERO);
     }
-    limits::run_all(run, session, stop_if_hopeless);
+    run_each(run, session, options, limits::cases(), |session, case, expects_failure| {
+        Ok(limits::run_case(session, case, expects_failure))
+    })
 }
 
 struct AgainstModel<'j, 't> {
@@ -182,11 +196,11 @@ impl Judge for AgainstModel<'_, '_> {
                 .map(|(_, step)| step.line)
                 .filter(|line| *line > 0)
                 .unwrap_or(usize::MAX);
-            let failure = (purpose != Purpose::Shrink)
+            let failure = matches!(purpose, Purpose::Search(_) | Purpose::Confirm)
                 .then(|| trial.failure(namespace, None))
                 .flatten()
                 .unwrap_or_default();
-            Finding { kind, culprit, failure }
+            Finding { kind, is_hang: event.is_timeout(), culprit, failure }
         });
         (trial.outcome.operations, finding)
     }

@@ -198,6 +198,7 @@ fn difference(trials: &[Trial<'_>; 2], side: usize, namespace: &Namespace) -> Fi
         let summary = format!("{} failed right after this case", SIDES[side]);
         return Finding {
             kind: summary.clone(),
+            is_hang: trial.event().is_some_and(Event::is_timeout),
             culprit: usize::MAX,
             failure: Failure { log: trial.log.clone(), ..Failure::new(summary) },
         };
@@ -238,6 +239,7 @@ fn difference(trials: &[Trial<'_>; 2], side: usize, namespace: &Namespace) -> Fi
     failure.cause = Some(format!("{} {tag:?}", failure.summary));
     Finding {
         kind: failure.summary.clone(),
+        is_hang: deviation.event.is_timeout(),
         culprit: if step.line == 0 { usize::MAX } else { step.line },
         failure,
     }

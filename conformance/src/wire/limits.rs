@@ -6,16 +6,14 @@ mod crowds;
 mod memory;
 mod scene;
 
-use std::time::Instant;
-
 use self::scene::{Outcome, Scene};
 use super::check::LEFT_OUT;
 use super::session::Session;
-use crate::suite::{CaseInfo, Run, Verdict};
+use crate::suite::{CaseInfo, Verdict};
 use crate::{interrupt, requirements};
 
 /// A name, a requirement, and what happens.
-type Case = (&'static str, &'static str, fn(&mut Scene<'_>) -> Outcome);
+pub(super) type Case = (&'static str, &'static str, fn(&mut Scene<'_>) -> Outcome);
 
 const CASES: &[Case] = &[
     ("many-connections", "survive.connections", crowds::many_connections),
@@ -30,9 +28,9 @@ const CASES: &[Case] = &[
     ("memory-pressure", "survive.memory", memory::pressure),
 ];
 
-/// Their entries in the catalogue.
-pub fn catalogue() -> impl Iterator<Item = CaseInfo> {
-    CASES.iter().map(info)
+/// Each case, with its entry in the catalogue.
+pub(super) fn cases() -> impl Iterator<Item = (CaseInfo, &'static Case)> {
+    CASES.iter().map(|case| (info(case), case))
 }
 
 fn info((name, requirement, _): &Case) -> CaseInfo {
@@ -43,32 +41,23 @@ fn info((name, requirement, _): &Case) -> CaseInfo {
     }
 }
 
-/// Runs the cases that `run` wants, and calls `after_each` in between.
-pub fn run_all(
-    run: &mut Run,
+/// Runs one, and says how many operations it checked.
+pub(super) fn run_case(
     session: &mut Session<'_>,
-    after_each: impl Fn(&mut Run, &Session<'_>),
-) {
-    for case in CASES {
-        let (info, started) = (info(case), Instant::now());
-        if run.wants(&info) {
-            let (verdict, operations) = if session.is_disposable() {
-                run_case(session, case)
-            } else {
-                (Verdict::Skipped(LEFT_OUT.to_owned()), 0)
-            };
-            run.record(&info, verdict, operations, started.elapsed());
-            after_each(run, session);
-        }
+    (.., play): &Case,
+    expects_failure: bool,
+) -> (Verdict, u64) {
+    if !session.is_disposable() {
+        return (Verdict::Skipped(LEFT_OUT.to_owned()), 0);
     }
-}
-
-fn run_case(session: &mut Session<'_>, (.., play): &Case) -> (Verdict, u64) {
     session.take_log();
     let rules = session.rules(false);
     let mut scene = Scene::new(session.endpoint(), rules.timeout);
     let outcome = scene.witnessed(*play);
-    let (operations, written) = (scene.operations, scene.written);
+    let Scene { operations, written, unexpected, .. } = scene;
+    if let Some(event) = unexpected.filter(|_| !expects_failure) {
+        session.note_failure(&event);
+    }
     let is_clean = session.remove(&written, rules.timeout).is_ok();
     let log = session.take_log();
     if !is_clean {

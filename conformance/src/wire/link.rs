@@ -16,6 +16,8 @@ const MAX_BUFFERED_BYTES: usize = 64 << 20;
 const READ_BYTES: u64 = 1 << 20;
 /// How much of an unfinished or misshapen frame is kept for the report.
 const SAMPLE_BYTES: usize = 96;
+/// A local target answers within this time, and waking a sleeping core would take as long again.
+const WAKEFUL_TIME: Duration = Duration::from_micros(100);
 
 /// A connection.
 #[derive(Debug)]
@@ -103,6 +105,11 @@ impl Link {
         Ok(())
     }
 
+    /// Sends `bytes`, and gives what the target does next.
+    pub fn ask(&mut self, bytes: &[u8], timeout: Duration) -> Event {
+        self.send(bytes, timeout).map_or_else(|event| event, |()| self.next_event(timeout))
+    }
+
     /// What the target does next.
     pub fn next_event(&mut self, timeout: Duration) -> Event {
         let mut deadline = None;
@@ -143,9 +150,19 @@ impl Link {
 
     /// Whether there may be something to do before `deadline`.
     fn wait(&self, wanted: PollFlags, deadline: Instant) -> bool {
-        let Some(left) = deadline.checked_duration_since(Instant::now()) else { return false };
-        poll(&mut [PollFd::new(&self.socket, wanted)], Timespec::try_from(left).ok().as_ref())
-            != Ok(0)
+        let is_ready = |left: Duration| {
+            let left = Timespec::try_from(left).ok();
+            poll(&mut [PollFd::new(&self.socket, wanted)], left.as_ref()) != Ok(0)
+        };
+        let started = Instant::now();
+        let Some(left) = deadline.checked_duration_since(started) else { return false };
+        while started.elapsed() < WAKEFUL_TIME {
+            if is_ready(Duration::ZERO) {
+                return true;
+            }
+            std::thread::yield_now();
+        }
+        is_ready(left)
     }
 
     fn read(&mut self) {

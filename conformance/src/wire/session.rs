@@ -183,15 +183,15 @@ impl<'t> Session<'t> {
 
     /// The rules for a generated history that starts now.
     pub fn rules_for(&self, purpose: Purpose) -> Rules {
-        let rules = self.rules(purpose == Purpose::Confirm);
+        let rules = self.rules(!matches!(purpose, Purpose::Search(_)));
         match purpose {
             Purpose::Search(deadline) => {
                 Rules { deadline: deadline.unwrap_or(rules.deadline), ..rules }
             }
-            Purpose::Shrink => {
+            Purpose::ShrinkHastily => {
                 Rules { timeout: self.options.timeout / SHRINK_TIMEOUT_SHARE, ..rules }
             }
-            Purpose::Confirm => rules,
+            Purpose::Shrink | Purpose::Confirm => rules,
         }
     }
 
@@ -294,13 +294,8 @@ impl<'t> Session<'t> {
         timeout: Duration,
     ) -> Result<(), Event> {
         let spare = Namespace::fresh().key(b"");
-        let keys: Vec<&[u8]> = keys
-            .into_iter()
-            .map(Vec::as_slice)
-            .collect::<Vec<&[u8]>>()
-            .into_iter()
-            .chain([&spare[..]])
-            .collect();
+        let mut keys: Vec<&[u8]> = keys.into_iter().map(Vec::as_slice).collect();
+        keys.push(&spare);
         let mut link = self.endpoint().connect(timeout)?;
         // A fault in pipelining is for its own cases to find, so a few keys go one at a time.
         for batch in keys.chunks(if keys.len() <= 8 { 1 } else { DELETES_AT_ONCE }) {

@@ -5,12 +5,12 @@ mod padding;
 mod record;
 mod workload;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::explain::actual;
 use super::session::Session;
 use crate::report::Failure;
-use crate::suite::{CaseInfo, Run, Verdict};
+use crate::suite::{CaseInfo, Verdict};
 use crate::{interrupt, requirements};
 pub use record::{Call, Plan, Recording, record};
 pub use workload::{FAULT_WORKLOADS, WORKLOADS, Workload};
@@ -18,9 +18,9 @@ pub use workload::{FAULT_WORKLOADS, WORKLOADS, Workload};
 /// How long each case records in a default check.
 const DURATION: Duration = Duration::from_millis(100);
 
-/// One case for each workload.
-pub fn catalogue() -> Vec<CaseInfo> {
-    WORKLOADS.iter().map(info).collect()
+/// Each workload, with its entry in the catalogue.
+pub(super) fn cases() -> impl Iterator<Item = (CaseInfo, &'static Workload)> {
+    WORKLOADS.iter().map(|workload| (info(workload), workload))
 }
 
 fn info(workload: &Workload) -> CaseInfo {
@@ -32,24 +32,8 @@ fn info(workload: &Workload) -> CaseInfo {
     }
 }
 
-/// Runs the cases that `run` wants, and calls `after_each` in between.
-pub fn run_all(
-    run: &mut Run,
-    session: &mut Session<'_>,
-    after_each: impl Fn(&mut Run, &Session<'_>),
-) {
-    for workload in WORKLOADS {
-        let (info, started) = (info(workload), Instant::now());
-        if run.wants(&info) {
-            let (verdict, operations) =
-                run_case(session, workload, run.seed(), run.is_known_failure(&info));
-            run.record(&info, verdict, operations, started.elapsed());
-            after_each(run, session);
-        }
-    }
-}
-
-fn run_case(
+/// Runs one, and says how many operations it checked.
+pub(super) fn run_case(
     session: &mut Session<'_>,
     workload: &Workload,
     seed: u64,

@@ -6,6 +6,7 @@ pub mod history;
 pub mod keys;
 pub mod lower;
 pub mod profiles;
+mod reduce;
 pub mod save;
 pub mod search;
 pub mod shrink;

@@ -23,6 +23,9 @@ pub const LIVE_KEYS: usize = 66_000;
 const STOCK: &str = "history.commands";
 const LENIENT: &str = "history.leniencies";
 
+/// About so many small operations in a deep pipeline take as long as one that waits for its reply.
+const IN_BULK: u64 = 20;
+
 /// A kind of history.
 #[derive(Debug)]
 pub struct Profile {
@@ -30,16 +33,23 @@ pub struct Profile {
     requirement: &'static str,
     /// How many histories a default run draws.
     pub rounds: usize,
+    /// How many of its operations cost the target about as much as a round trip.
+    pub operations_a_trip: u64,
     /// Draws one.
-    pub draw: fn(&mut Draft),
+    draw: fn(&mut Draft),
 }
 
 impl Profile {
-    /// Whether nearly all of its operations are small, and go out in deep pipelines.
-    pub fn is_bulk(&self) -> bool {
-        matches!(self.name, "many-keys" | "long-runs")
+    const fn new(name: &'static str, rounds: usize, draw: fn(&mut Draft)) -> Self {
+        Profile { name, requirement: STOCK, rounds, operations_a_trip: 1, draw }
     }
 
+    /// Its history number `round` for `seed`.
+    pub fn draft(&self, seed: u64, round: usize, is_disposable: bool) -> Draft {
+        let mut draft = Draft::new(seed, &self.info().name, round, is_disposable);
+        (self.draw)(&mut draft);
+        draft
+    }
     /// Its entry in the catalogue.
     pub fn info(&self) -> CaseInfo {
         let requirement =
@@ -50,26 +60,21 @@ impl Profile {
 
 /// Every kind.
 pub const PROFILES: &[Profile] = &[
-    Profile { name: "sequences", requirement: STOCK, rounds: 260, draw: sequences },
-    Profile { name: "numbers", requirement: STOCK, rounds: 100, draw: numbers },
-    Profile { name: "values", requirement: STOCK, rounds: 60, draw: any_values },
-    Profile { name: "similar-keys", requirement: STOCK, rounds: 160, draw: similar_keys },
-    Profile { name: "transport", requirement: STOCK, rounds: 40, draw: transport },
-    Profile { name: "refusals", requirement: STOCK, rounds: 20, draw: refusals },
-    Profile { name: "leniencies", requirement: LENIENT, rounds: 60, draw: leniencies },
-    Profile { name: "sizes", requirement: STOCK, rounds: 60, draw: sizes },
-    Profile { name: "every-small-size", requirement: STOCK, rounds: 1, draw: every_small_size },
-    Profile { name: "every-key-length", requirement: STOCK, rounds: 1, draw: every_key_length },
-    Profile {
-        name: "every-boundary",
-        requirement: STOCK,
-        rounds: MEASURES.len(),
-        draw: every_boundary,
-    },
-    Profile { name: "wide-and-deep", requirement: STOCK, rounds: 12, draw: wide_and_deep },
-    Profile { name: "many-keys", requirement: STOCK, rounds: 8, draw: many_keys },
-    Profile { name: "crowds", requirement: STOCK, rounds: 4, draw: crowds },
-    Profile { name: "long-runs", requirement: STOCK, rounds: 8, draw: long_runs },
+    Profile::new("sequences", 260, sequences),
+    Profile::new("numbers", 100, numbers),
+    Profile::new("values", 60, any_values),
+    Profile::new("similar-keys", 160, similar_keys),
+    Profile::new("transport", 40, transport),
+    Profile::new("refusals", 20, refusals),
+    Profile { requirement: LENIENT, ..Profile::new("leniencies", 60, leniencies) },
+    Profile::new("sizes", 60, sizes),
+    Profile::new("every-small-size", 1, every_small_size),
+    Profile::new("every-key-length", 1, every_key_length),
+    Profile::new("every-boundary", MEASURES.len(), every_boundary),
+    Profile::new("wide-and-deep", 12, wide_and_deep),
+    Profile { operations_a_trip: IN_BULK, ..Profile::new("many-keys", 8, many_keys) },
+    Profile::new("crowds", 4, crowds),
+    Profile { operations_a_trip: IN_BULK, ..Profile::new("long-runs", 8, long_runs) },
 ];
 
 fn canonical(text: BoxedStrategy<Vec<u8>>) -> BoxedStrategy<ValueSpec> {
@@ -386,12 +391,6 @@ mod tests {
     use crate::wire::footprint::Footprint;
     use crate::wire::generated::lower::lower;
 
-    fn draw(profile: &Profile, seed: u64, round: usize) -> Draft {
-        let mut draft = Draft::new(seed, profile.name, round, false);
-        (profile.draw)(&mut draft);
-        draft
-    }
-
     #[test]
     fn histories_for_a_live_target_are_harmless_and_list_what_they_write() {
         for (profile, round) in PROFILES
@@ -399,7 +398,7 @@ mod tests {
             .flat_map(|profile| (0..profile.rounds.min(20)).map(move |round| (profile, round)))
         {
             let namespace = Namespace::fresh();
-            let lowered = lower(&draw(profile, 1, round).history(), &namespace);
+            let lowered = lower(&profile.draft(1, round, false).history(), &namespace);
             let footprint = Footprint::of(&lowered.steps, &namespace);
             assert!(!footprint.is_hazardous, "{} {round}", profile.name);
             assert!(
@@ -412,7 +411,7 @@ mod tests {
 
     #[test]
     fn the_seed_decides_the_history() {
-        let moves = |seed: u64, round: usize| draw(&PROFILES[0], seed, round).history().moves;
+        let moves = |seed: u64, round: usize| PROFILES[0].draft(seed, round, false).history().moves;
         assert_eq!(moves(1, 0), moves(1, 0));
         assert_ne!(moves(1, 0), moves(2, 0));
         assert_ne!(moves(1, 0), moves(1, 1));

@@ -5,26 +5,18 @@ use std::time::{Duration, Instant};
 
 use lockstep_wire::Framing;
 
-use super::draft::Draft;
 use super::history::History;
 use super::lower::Lowered;
 use super::profiles::{PROFILES, Profile};
-use super::save::vector_text;
-use super::shrink::{Retry, shrink, widened};
-use crate::interrupt;
+use super::reduce::Reduction;
 use crate::namespace::Namespace;
 use crate::report::Failure;
-use crate::suite::{CaseInfo, Run, Verdict, shell_line, show_progress};
+use crate::suite::{CaseInfo, Run, Verdict, show_progress};
 use crate::wire::session::parse_time;
 use crate::wire::v2::lower_for;
 
 /// The least time that a failure is shrunk for, as a share of `--shrink-time`, once that is used up.
 const SHRINK_RESERVE: u32 = 10;
-
-/// About so many operations in a deep pipeline take as long as one that waits for its reply.
-const BULK_OPERATIONS_A_ROUND_TRIP: u64 = 20;
-
-const NOT_SHRUNK: &str = "no: it passed with fresh keys, so it depends on their exact bytes, on timing or on earlier traffic";
 
 /// The options of the generated cases.
 #[derive(Debug, Clone, clap::Args)]
@@ -60,8 +52,10 @@ impl Default for SearchOptions {
 pub enum Purpose {
     /// To find a failure, giving up at this time if there is one.
     Search(Option<Instant>),
-    /// To see quickly whether it still fails.
+    /// To see whether it still fails.
     Shrink,
+    /// To see whether it still hangs, with so short a wait that a slow reply may be taken for none.
+    ShrinkHastily,
     /// To describe a failure that is expected.
     Confirm,
 }
@@ -71,6 +65,8 @@ pub enum Purpose {
 pub struct Finding {
     /// Equal for failures of the same kind.
     pub kind: String,
+    /// Whether it is a timeout.
+    pub is_hang: bool,
     /// The move at which it showed, from 1.
     pub culprit: usize,
     /// The description, which may be left empty while shrinking.
@@ -112,8 +108,8 @@ struct Progress {
 impl Progress {
     /// In a soak, a case first has to wait for all others to finish the usual number of histories.
     fn effort(&self) -> (usize, u64) {
-        let share = if self.profile.is_bulk() { BULK_OPERATIONS_A_ROUND_TRIP } else { 1 };
-        (self.round / self.profile.rounds, self.operations / share + self.round as u64)
+        let trips = self.operations / self.profile.operations_a_trip;
+        (self.round / self.profile.rounds, trips + self.round as u64)
     }
 }
 
@@ -153,9 +149,8 @@ pub fn search(run: &mut Run, judge: &mut impl Judge, options: &SearchOptions) {
             break;
         }
         let case = &mut open[index];
-        let mut draft = Draft::new(run.seed(), &case.info.name, case.round, judge.is_disposable());
-        (case.profile.draw)(&mut draft);
-        let (checked, finding) = attempt(judge, &draft.history(), Purpose::Search(limit));
+        let history = case.profile.draft(run.seed(), case.round, judge.is_disposable()).history();
+        let (checked, finding) = attempt(judge, &history, Purpose::Search(limit));
         case.round += 1;
         case.operations += checked;
         case.elapsed += started.elapsed();
@@ -170,11 +165,14 @@ pub fn search(run: &mut Run, judge: &mut impl Judge, options: &SearchOptions) {
                 finding.failure
             } else {
                 let allowance = (shrink_time / 2).max(options.shrink_time / SHRINK_RESERVE);
-                Reduction { judge, case: &case.info, seed: run.seed(), options }.report(
-                    draft,
-                    finding,
-                    found + allowance,
-                )
+                let reduction = Reduction {
+                    judge,
+                    profile: case.profile,
+                    seed: run.seed(),
+                    round: case.round - 1,
+                    deadline: found + allowance,
+                };
+                reduction.report(finding, options.save_to.as_deref())
             };
             shrink_time = shrink_time.saturating_sub(found.elapsed());
             deadline += found.elapsed();
@@ -194,70 +192,11 @@ pub fn search(run: &mut Run, judge: &mut impl Judge, options: &SearchOptions) {
 }
 
 /// Every attempt has fresh keys, so nothing that an earlier one left can affect it.
-fn attempt(judge: &mut impl Judge, history: &History, purpose: Purpose) -> (u64, Option<Finding>) {
+pub(super) fn attempt(
+    judge: &mut impl Judge,
+    history: &History,
+    purpose: Purpose,
+) -> (u64, Option<Finding>) {
     let namespace = Namespace::fresh();
     judge.attempt(&lower_for(judge.framing(), history, &namespace), &namespace, purpose)
-}
-
-struct Reduction<'r, J> {
-    judge: &'r mut J,
-    case: &'r CaseInfo,
-    seed: u64,
-    options: &'r SearchOptions,
-}
-
-impl<J: Judge> Reduction<'_, J> {
-    fn report(&mut self, draft: Draft, original: Finding, deadline: Instant) -> Failure {
-        let (whole, round) = (draft.history(), draft.round);
-        let small = shrink(draft, original.culprit, |candidate| {
-            if Instant::now() > deadline
-                || interrupt::requested()
-                || self.judge.hopeless().is_some()
-            {
-                return Retry::Stop;
-            }
-            let finding = attempt(self.judge, candidate, Purpose::Shrink).1;
-            if finding.is_some_and(|finding| finding.kind == original.kind) {
-                Retry::Fails
-            } else {
-                Retry::Differs
-            }
-        });
-        // Shrinking waits less for a reply, so what it found is shown only if it fails in earnest.
-        let wide = widened(&small);
-        let confirmed = [&small, &wide, &wide].into_iter().find_map(|history| {
-            let finding = self
-                .judge
-                .hopeless()
-                .is_none()
-                .then(|| attempt(self.judge, history, Purpose::Confirm).1)??;
-            (finding.kind == original.kind).then_some((history, finding.failure))
-        });
-        let (history, mut failure, note) = match confirmed {
-            Some((history, failure)) => (
-                history,
-                failure,
-                format!("to {} steps, from {}", history.moves.len(), whole.moves.len()),
-            ),
-            None => (&whole, original.failure, NOT_SHRUNK.to_owned()),
-        };
-        failure.detail("shrunk", note);
-        failure.cause.get_or_insert(original.kind);
-        if let Some(folder) = &self.options.save_to {
-            let path =
-                folder.join(format!("{}-{}.vec", self.case.name.replace('/', "-"), self.seed));
-            let (namespace, origin) =
-                (Namespace::fresh(), format!("generated from seed {}, history {round}", self.seed));
-            let steps = lower_for(self.judge.framing(), history, &namespace).steps;
-            let text = vector_text(self.case, &origin, &steps, &namespace);
-            match std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, text)) {
-                Ok(()) => {
-                    failure.rerun =
-                        Some(shell_line(&self.judge.replay_command(path.display().to_string())))
-                }
-                Err(error) => failure.detail("not saved", format!("{}: {error}", path.display())),
-            }
-        }
-        failure
-    }
 }

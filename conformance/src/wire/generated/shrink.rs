@@ -21,7 +21,7 @@ pub enum Retry {
 }
 
 /// So many moves are read at a glance.
-const FEW_MOVES: usize = 6;
+pub const FEW_MOVES: usize = 6;
 
 struct Stop;
 

@@ -10,7 +10,7 @@ use lockstep_php::Scalar;
 use lockstep_wire::frame::{self, HEADER_BYTES};
 use rustix::process::{Resource, getrlimit};
 
-use super::scene::{Outcome, Scene, ask, get, is_refusal, set};
+use super::scene::{Outcome, Scene, get, is_refusal, set};
 use crate::suite::Verdict;
 use crate::text::fill;
 use crate::wire::script::{Event, encoded};
@@ -29,7 +29,7 @@ pub fn many_connections(scene: &mut Scene<'_>) -> Outcome {
     let (request, mut links) = (get(&scene.key(b"missing")), Vec::new());
     let mut outcome = Ok(());
     while let (true, Ok(mut link)) = (outcome.is_ok(), scene.try_connect(PATIENCE)) {
-        match ask(&mut link, &request, PATIENCE) {
+        match link.ask(&request, PATIENCE) {
             event if is_refusal(&event) || event.is_timeout() => break,
             event => outcome = scene.require(&event, NULL, "a new client got a wrong reply"),
         }
@@ -52,7 +52,7 @@ pub fn stalled_claims(scene: &mut Scene<'_>) -> Outcome {
     let links = (0..CLIENTS).map_while(|_| {
         let mut link = scene.try_connect(PATIENCE).ok()?;
         // Once it has answered, the server is watching this connection.
-        matches!(ask(&mut link, &greeting, PATIENCE), Event::Reply(_)).then_some(())?;
+        matches!(link.ask(&greeting, PATIENCE), Event::Reply(_)).then_some(())?;
         link.send(&whole[..1000], PATIENCE).ok().map(|()| link)
     });
     let _links: Vec<_> = links.collect();
@@ -66,7 +66,7 @@ pub fn malformed_flood(scene: &mut Scene<'_>) -> Outcome {
     for length in 1..whole.len() {
         // How it is refused is for the vectors to judge.
         let request = encoded(|out| frame::write(&whole[..length], out));
-        if ask(&mut scene.connect()?, &request, PATIENCE).is_timeout() {
+        if scene.connect()?.ask(&request, PATIENCE).is_timeout() {
             break;
         }
         scene.others_are_served()?;
@@ -79,7 +79,7 @@ pub fn unread_replies(scene: &mut Scene<'_>) -> Outcome {
     let (key, mut link) = (scene.key(b"large"), scene.connect()?);
     scene.tell(format!("a client stores 1 MB, asks for it {GETS} times, and never reads"));
     let request = set(&key, &Scalar::string(&fill(1_000_000, 0)).serialize());
-    let stored = ask(&mut link, &request, scene.timeout);
+    let stored = link.ask(&request, scene.timeout);
     scene.require(&stored, TRUE, "a value of 1 MB was not stored")?;
     // A server may stop reading from it, or close it.
     let _ = link.send(&get(&key).repeat(GETS), PATIENCE);

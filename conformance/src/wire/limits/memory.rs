@@ -2,7 +2,7 @@
 
 use lockstep_model::commands::TRUE;
 
-use super::scene::{Outcome, Scene, ask, get, is_refusal, set};
+use super::scene::{Outcome, Scene, get, is_refusal, set};
 
 const VALUES: usize = 16;
 /// PHP takes 376 bytes for each of these arrays, so that all of them pass its usual limit of 128M.
@@ -17,7 +17,7 @@ pub fn pressure(scene: &mut Scene<'_>) -> Outcome {
     for number in 0..VALUES {
         let key = scene.key(number.to_string().as_bytes());
         let value = format!("a:{ARRAYS}:{{i:0;i:{number};{entries}}}").into_bytes();
-        let event = ask(&mut link, &set(&key, &value), scene.timeout);
+        let event = link.ask(&set(&key, &value), scene.timeout);
         if is_refusal(&event) {
             break;
         }
@@ -28,7 +28,7 @@ pub fn pressure(scene: &mut Scene<'_>) -> Outcome {
     scene.tell("a new client reads each value that was stored");
     let mut link = scene.connect()?;
     stored.iter().try_for_each(|(key, value)| {
-        let event = ask(&mut link, &get(key), scene.timeout);
+        let event = link.ask(&get(key), scene.timeout);
         scene.require(&event, value, "a value that was stored is gone or changed")
     })
 }

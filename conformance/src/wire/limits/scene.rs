@@ -29,6 +29,8 @@ pub struct Scene<'s> {
     pub timeout: Duration,
     pub written: BTreeSet<Vec<u8>>,
     pub operations: u64,
+    /// What came instead of a reply that was required.
+    pub unexpected: Option<Event>,
 }
 
 pub fn get(key: &[u8]) -> Vec<u8> {
@@ -44,10 +46,6 @@ pub fn is_refusal(event: &Event) -> bool {
     matches!(event, Event::Closed) || matches!(event, Event::Reply(text) if text.starts_with(b"s:"))
 }
 
-pub fn ask(link: &mut Link, request: &[u8], timeout: Duration) -> Event {
-    link.send(request, timeout).map_or_else(|event| event, |()| link.next_event(timeout))
-}
-
 impl<'s> Scene<'s> {
     pub fn new(endpoint: Endpoint<'s>, timeout: Duration) -> Self {
         Scene {
@@ -59,6 +57,7 @@ impl<'s> Scene<'s> {
             timeout,
             written: BTreeSet::new(),
             operations: 0,
+            unexpected: None,
         }
     }
 
@@ -67,7 +66,7 @@ impl<'s> Scene<'s> {
         let key = self.key(b"counter");
         self.tell("an ordinary client connects, and stores a counter");
         let mut witness = self.connect()?;
-        let stored = ask(&mut witness, &set(&key, b"i:0;"), self.timeout);
+        let stored = witness.ask(&set(&key, b"i:0;"), self.timeout);
         self.require(&stored, TRUE, "the counter was not stored")?;
         self.witness = Some(witness);
         play(self)?;
@@ -77,8 +76,7 @@ impl<'s> Scene<'s> {
         for pause in [Duration::ZERO, self.timeout / 50, self.timeout / 5] {
             std::thread::sleep(pause);
             let link = self.try_connect(self.timeout);
-            found =
-                link.map_or_else(|event| event, |mut it| ask(&mut it, &get(&key), self.timeout));
+            found = link.map_or_else(|event| event, |mut it| it.ask(&get(&key), self.timeout));
             if !matches!(found, Event::Closed | Event::Unreachable(_)) {
                 break;
             }
@@ -97,7 +95,7 @@ impl<'s> Scene<'s> {
         let key = self.key(b"counter");
         let request = |out: &mut Vec<u8>| encode::increment(&key, b"i:1;", out);
         let witness = self.witness.as_mut().expect("cases run inside `witnessed`");
-        let sum = ask(witness, &encoded(|out| frame::write_with(out, request)), self.timeout);
+        let sum = witness.ask(&encoded(|out| frame::write_with(out, request)), self.timeout);
         self.count += 1;
         let what = match &sum {
             Event::Reply(_) => "another client got a wrong reply",
@@ -140,6 +138,7 @@ impl<'s> Scene<'s> {
         if matches!(event, Event::Reply(came) if came == payload) {
             return Ok(());
         }
+        self.unexpected = Some(event.clone());
         let due = expected(&Expectation::Reply(payload.to_vec()), &self.namespace);
         Err(self.failure(summary, [("expected", due), ("actual", actual(event, &self.namespace))]))
     }
