@@ -19,20 +19,26 @@ pub(crate) enum Reply {
     Value,
 }
 
+/// A value in whatever form a store keeps it.
+pub(crate) trait Stored {
+    /// Its canonical text.
+    fn text(&self) -> Cow<'_, [u8]>;
+
+    fn digest(&self) -> [u8; 32] {
+        digest(&self.text())
+    }
+}
+
+impl Stored for [u8] {
+    fn text(&self) -> Cow<'_, [u8]> {
+        self.into()
+    }
+}
+
 #[inline]
 pub(crate) fn apply<'c>(
     command: &'c Command<'_>,
-    current: Option<&[u8]>,
-) -> Result<(Change<'c>, Reply), Refusal> {
-    apply_with(command, current, digest)
-}
-
-/// For a store that may already know the digest of the current value.
-#[inline]
-pub(crate) fn apply_with<'c>(
-    command: &'c Command<'_>,
-    current: Option<&[u8]>,
-    digest: impl Fn(&[u8]) -> [u8; 32],
+    current: Option<&(impl Stored + ?Sized)>,
 ) -> Result<(Change<'c>, Reply), Refusal> {
     let write = |value: &'c [u8]| {
         let change = if value == reply::NULL { Change::Remove } else { Change::Put(value.into()) };
@@ -44,12 +50,12 @@ pub(crate) fn apply_with<'c>(
         (Command::Set(value), _) | (Command::Add(value), None) => write(value),
         (Command::Delete, _) => write(reply::NULL),
         (Command::Cas { md5: Some(md5), value }, _)
-            if *md5 == digest(current.unwrap_or(reply::NULL)) =>
+            if *md5 == current.map_or_else(|| digest(reply::NULL), Stored::digest) =>
         {
             write(value)
         }
         (Command::Increment(step), Some(current)) => {
-            let sum = number(current) + step.ok_or(Refusal::StepType)?;
+            let sum = number(&current.text()) + step.ok_or(Refusal::StepType)?;
             (Change::Put(Scalar::from(sum).serialize().into()), Reply::Value)
         }
         (Command::Add(_) | Command::Cas { .. } | Command::Increment(_), _) => {

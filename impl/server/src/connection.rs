@@ -120,6 +120,7 @@ impl<S: Store, T: Stream> Connection<'_, S, T> {
                 self.flush(input.bytes().len(), BACKLOG_BYTES).await?;
             }
             self.charge.set(input.bytes().len() + self.replies.copied_bytes());
+            self.shared.vigil.note_activity();
             if count >= limit.min(SHORT_BYTES / 2) {
                 yield_now().await;
             }

@@ -35,6 +35,7 @@ mod server;
 mod settings;
 mod store;
 mod stream;
+mod vigil;
 
 pub use background::BackgroundServer;
 pub use chunked::ChunkedStore;

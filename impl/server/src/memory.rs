@@ -14,13 +14,18 @@ use self::entry::{Entry, Source};
 pub(crate) use self::meter::Full;
 use self::meter::Meter;
 use crate::aside::aside;
-use crate::command::{Change, Reply, apply_with, digest};
+use crate::command::{Change, Reply, apply};
 use crate::{Failure, Replies, Store, Usage};
 
 /// Many small tables, so that growing one of them never stalls clients for long.
 const SHARDS: u64 = 1024;
 /// After hashing this much, a connection lets others have a turn.
 const HASHED_BYTES_A_TURN: usize = 128 << 10;
+
+/// A larger store does not fit in the processor's caches.
+const CACHED_BYTES: usize = 4 << 20;
+/// About as many reads as a core can have under way.
+const WARMED_AT_ONCE: usize = 16;
 
 /// Keeps values in memory. It starts empty, and never evicts.
 #[derive(Debug)]
@@ -45,7 +50,11 @@ impl Store for MemoryStore {
         replies: &mut Replies,
     ) -> Result<usize, Failure> {
         let mut hashed = 0;
+        let is_cold = requests.len() > 1 && self.meter.used() > CACHED_BYTES;
         for (index, request) in requests.iter().enumerate() {
+            if is_cold && index % WARMED_AT_ONCE == 0 {
+                self.warm(&requests[index..]);
+            }
             if let Command::Cas { .. } = request.command {
                 hashed += self.prepare_digest(&request.key).await;
             }
@@ -98,18 +107,39 @@ impl MemoryStore {
         }
     }
 
-    /// The key's hash, and its table.
+    /// The key's hash, and its shard.
     ///
     /// The first shards get twice as many keys as the last. If all were alike, all would double at
     /// about the same moment, and then all be half empty together.
     #[inline]
-    fn locate(&self, key: &[u8]) -> (u64, MutexGuard<'_, HashTable<Entry>>) {
+    fn shard(&self, key: &[u8]) -> (u64, &Mutex<HashTable<Entry>>) {
         const ONE: u64 = 1 << 20;
         let hash = self.hasher.hash_one(key);
         // The table itself uses the lowest bits and the highest seven.
         let share = (hash >> 32) % ONE;
         let shard = SHARDS * share * (2 * ONE + share) / (3 * ONE * ONE);
-        (hash, lock(&self.shards[shard as usize]))
+        (hash, &self.shards[shard as usize])
+    }
+
+    #[inline]
+    fn locate(&self, key: &[u8]) -> (u64, MutexGuard<'_, HashTable<Entry>>) {
+        let (hash, shard) = self.shard(key);
+        (hash, lock(shard))
+    }
+
+    /// Brings the entries of the first few requests into the cache. A lookup is three reads that
+    /// each depend on the last; taking each step for all keys together lets their waits overlap.
+    fn warm(&self, requests: &[Request<'_>]) {
+        let tables: [Option<_>; WARMED_AT_ONCE] = std::array::from_fn(|index| {
+            let (hash, shard) = self.shard(&requests.get(index)?.key);
+            // Waiting for one lock while holding another could deadlock.
+            Some((hash, shard.try_lock().ok()?))
+        });
+        let likely = tables
+            .each_ref()
+            .map(|found| found.as_ref().and_then(|(hash, table)| table.iter_hash(*hash).next()));
+        let blocks = likely.map(|entry| entry.map_or(&[][..], Entry::block));
+        std::hint::black_box(blocks.map(|block| (block.first().copied(), block.last().copied())));
     }
 
     /// Hashes a long value outside its table's lock, once. Says how many bytes a `cas` of it hashes.
@@ -118,7 +148,7 @@ impl MemoryStore {
             let (hash, table) = self.locate(key);
             match table.find(hash, |entry| entry.key() == key) {
                 Some(Entry::Long(long)) if !long.is_hashed() => Arc::clone(long),
-                Some(short @ Entry::Short(_)) => return short.value().len(),
+                Some(Entry::Short(packed)) => return packed.len(),
                 _ => return 0,
             }
         };
@@ -138,11 +168,7 @@ impl MemoryStore {
         let rehash = |entry: &Entry| self.hasher.hash_one(entry.key());
         let found = table.find_entry(hash, |entry| entry.key() == key).ok();
         let current = found.as_ref().map(|found| found.get());
-        let (change, reply) =
-            apply_with(&request.command, current.map(Entry::value), |value| match current {
-                Some(Entry::Long(long)) => long.digest(),
-                _ => digest(value),
-            })?;
+        let (change, reply) = apply(&request.command, current)?;
         match (&change, found) {
             (Change::Keep, Some(found)) if matches!(reply, Reply::Value) => {
                 found.get().reply(replies);

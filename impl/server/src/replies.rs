@@ -34,12 +34,27 @@ impl Replies {
     /// Adds a reply by copying its payload.
     #[inline]
     pub fn push(&mut self, payload: &[u8]) {
-        let header = self.framing.header(payload.len());
+        self.push_parts([payload]);
+    }
+
+    /// Adds a reply that is a PHP string.
+    #[inline]
+    pub(crate) fn push_string(&mut self, content: &[u8]) {
+        let mut digits = itoa::Buffer::new();
+        self.push_parts([b"s:", digits.format(content.len()).as_bytes(), b":\"", content, b"\";"]);
+    }
+
+    #[inline(always)]
+    fn push_parts<const N: usize>(&mut self, parts: [&[u8]; N]) {
+        let length = parts.iter().map(|part| part.len()).sum();
+        let header = self.framing.header(length);
         if self.tail.capacity() == 0 {
-            self.tail = BytesMut::with_capacity(FIRST_BYTES.max(header.len() + payload.len()));
+            self.tail = BytesMut::with_capacity(FIRST_BYTES.max(header.len() + length));
         }
         self.tail.extend_from_slice(&header);
-        self.tail.extend_from_slice(payload);
+        for part in parts {
+            self.tail.extend_from_slice(part);
+        }
     }
 
     /// Adds a reply without copying its payload.

@@ -15,6 +15,7 @@ use crate::budget::Budget;
 use crate::listener::Accepted;
 use crate::refusal::{Cause, Refusals};
 use crate::stream::Stream;
+use crate::vigil::Vigil;
 use crate::{Listener, Settings, Store, Usage, connection};
 
 /// Accepting fails at once, and again and again, while the process has no file descriptor to spare.
@@ -32,6 +33,7 @@ pub(crate) struct Shared<S> {
     pub budget: Budget,
     pub refusals: Refusals,
     pub stop: CancellationToken,
+    pub vigil: Vigil,
     commands: [AtomicU64; COMMANDS.len()],
     connections: AtomicU64,
     accepted: AtomicU64,
@@ -74,6 +76,7 @@ impl<S: Store> Server<S> {
             budget: Budget::new(settings.max_in_flight),
             refusals: Refusals::default(),
             stop: CancellationToken::new(),
+            vigil: Vigil::default(),
             commands: Default::default(),
             connections: AtomicU64::new(0),
             accepted: AtomicU64::new(0),
@@ -98,6 +101,9 @@ impl<S: Store> Server<S> {
                 while connections.try_join_next().is_some() {}
             }
         };
+        // On a task of its own, which is polled far more often than the listener need be.
+        let shared = Arc::clone(&self.0);
+        let _vigil = JoinSet::from_iter([async move { shared.vigil.keep().await }]);
         tokio::select! {
             () = accept_forever => {}
             _ = shutdown => {}

@@ -1,21 +1,25 @@
 //! A key and its canonical value, and what they cost.
 
+use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use lockstep_php::Scalar;
 
 use super::meter::{Full, Meter};
 use crate::Replies;
-use crate::command::digest;
+use crate::command::{Stored, digest};
 
 /// Up to this size a value is cheaper to copy into a reply than to share with it.
 const SHORT_VALUE_BYTES: usize = 4 << 10;
 /// An entry's share of its table, which is between 7/16 and 7/8 full.
 const SLOT_BYTES: usize = 28;
+const HEADER_BYTES: usize = 2;
 
 #[derive(Debug)]
 pub(super) enum Entry {
-    /// One allocation: a byte for the key's length, the key, the value.
+    /// One allocation: the key's length, whether the value is a string, the key, and the value.
+    /// Of a string it holds only the content, which is a sixth less for a typical small entry.
     Short(Box<[u8]>),
     Long(Arc<Long>),
 }
@@ -61,6 +65,19 @@ fn short_cost(packed_bytes: usize) -> usize {
     allocated(packed_bytes) + SLOT_BYTES
 }
 
+/// Whether canonical `text` is a string, and what a short entry keeps of it.
+#[inline]
+fn trimmed(text: &[u8]) -> (bool, &[u8]) {
+    let quote = text.starts_with(b"s").then(|| text.iter().position(|byte| *byte == b'"'));
+    quote.flatten().map_or((false, text), |at| (true, &text[at + 1..text.len() - b"\";".len()]))
+}
+
+/// What [`trimmed`] gave for the value of a short entry.
+#[inline]
+fn unpacked(packed: &[u8]) -> (bool, &[u8]) {
+    (packed[1] != 0, &packed[HEADER_BYTES + usize::from(packed[0])..])
+}
+
 impl Entry {
     /// Fails if that would take the store past its limit, although it replaces `old_cost` bytes.
     pub fn new(source: Source<'_>, old_cost: usize, meter: &Arc<Meter>) -> Result<Self, Full> {
@@ -68,8 +85,9 @@ impl Entry {
         if let Ok(key_length) = u8::try_from(key.len())
             && value.len() <= SHORT_VALUE_BYTES
         {
-            meter.admit(short_cost(1 + key.len() + value.len()), old_cost)?;
-            return Ok(Entry::Short([&[key_length], key, value].concat().into()));
+            let (is_string, kept) = trimmed(value);
+            meter.admit(short_cost(HEADER_BYTES + key.len() + kept.len()), old_cost)?;
+            return Ok(Entry::Short([&[key_length, is_string.into()], key, kept].concat().into()));
         }
         let cost =
             allocated(key.len()) + allocated(value.len()) + size_of::<Long>() + 2 * SLOT_BYTES;
@@ -86,16 +104,17 @@ impl Entry {
     #[inline]
     pub fn key(&self) -> &[u8] {
         match self {
-            Entry::Short(packed) => &packed[1..][..usize::from(packed[0])],
+            Entry::Short(packed) => &packed[HEADER_BYTES..][..usize::from(packed[0])],
             Entry::Long(long) => &long.key,
         }
     }
 
+    /// The memory that a lookup reads next.
     #[inline]
-    pub fn value(&self) -> &[u8] {
+    pub fn block(&self) -> &[u8] {
         match self {
-            Entry::Short(packed) => &packed[1 + usize::from(packed[0])..],
-            Entry::Long(long) => &long.value,
+            Entry::Short(packed) => packed,
+            Entry::Long(long) => &long.key,
         }
     }
 
@@ -103,9 +122,11 @@ impl Entry {
     pub fn replace(&mut self, source: Source<'_>, meter: &Arc<Meter>) -> Result<(), Full> {
         let old_cost = match self {
             Entry::Short(packed) => {
-                let start = 1 + source.key.len();
-                if packed.len() - start == source.value.len() {
-                    packed[start..].copy_from_slice(source.value);
+                let (start, (is_string, kept)) =
+                    (HEADER_BYTES + source.key.len(), trimmed(source.value));
+                if packed.len() - start == kept.len() {
+                    packed[1] = is_string.into();
+                    packed[start..].copy_from_slice(kept);
                     return Ok(());
                 }
                 short_cost(packed.len())
@@ -128,7 +149,30 @@ impl Entry {
             Entry::Long(long) if long.value.len() > SHORT_VALUE_BYTES => {
                 replies.push_shared(Bytes::from_owner(Lent(Arc::clone(long))));
             }
-            _ => replies.push(self.value()),
+            Entry::Long(long) => replies.push(&long.value),
+            Entry::Short(packed) => match unpacked(packed) {
+                (true, content) => replies.push_string(content),
+                (false, text) => replies.push(text),
+            },
+        }
+    }
+}
+
+impl Stored for Entry {
+    fn text(&self) -> Cow<'_, [u8]> {
+        match self {
+            Entry::Long(long) => long.value[..].into(),
+            Entry::Short(packed) => match unpacked(packed) {
+                (true, content) => Scalar::string(content).serialize().into(),
+                (false, text) => text.into(),
+            },
+        }
+    }
+
+    fn digest(&self) -> [u8; 32] {
+        match self {
+            Entry::Long(long) => long.digest(),
+            Entry::Short(_) => digest(&self.text()),
         }
     }
 }
