@@ -5,7 +5,7 @@ use lockstep_php::{Document, Scanner};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let printed = Document::parse(input).ok().and_then(|it| it.root().serialize().ok());
-    if let Some(length) = Scanner::default().canonical_length(input) {
+    if let Some((_, length)) = Scanner::default().renumber(input, 1, 1) {
         assert_eq!(printed.as_deref(), Some(&input[..length]));
     }
     if let Some(printed) = printed {

@@ -32,16 +32,23 @@ pub trait FromPhp: Sized {
 
 /// A value does not fit the Rust type, or has no PHP form.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{message}{}{path}", if path.is_empty() { "" } else { " at " })]
-pub struct ValueError {
+#[error("{}{}{}", .0.message, if .0.path.is_empty() { "" } else { " at " }, .0.path)]
+pub struct ValueError(
+    // Boxed, so that the result of reading each number fits in registers.
+    Box<Detail>,
+);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+struct Detail {
     message: String,
     /// Such as `["users"][3]`.
     path: String,
 }
 
 impl ValueError {
+    #[cold]
     fn new(message: impl Display) -> Self {
-        Self { message: message.to_string(), path: String::new() }
+        Self(Box::new(Detail { message: message.to_string(), path: String::new() }))
     }
 
     fn too_deep() -> Self {
@@ -51,6 +58,7 @@ impl ValueError {
     }
 
     /// Keeps the outermost steps of a long path.
+    #[cold]
     fn inside(mut self, key: &Key<'_>) -> Self {
         const LONGEST_PATH: usize = 120;
         let step = match key {
@@ -59,9 +67,10 @@ impl ValueError {
                 format!("[\"{}\"]", name[..name.len().min(LONGEST_PATH)].escape_ascii())
             }
         };
-        self.path.insert_str(0, &step);
-        if self.path.len() > LONGEST_PATH {
-            self.path.replace_range(LONGEST_PATH.., "...");
+        let path = &mut self.0.path;
+        path.insert_str(0, &step);
+        if path.len() > LONGEST_PATH {
+            path.replace_range(LONGEST_PATH.., "...");
         }
         self
     }

@@ -93,15 +93,21 @@ impl Decoder {
         let (key, command) = if fields.eat(encode::GET).is_some() {
             (fields.scalar()?, Command::Get)
         } else if fields.eat(encode::SET).is_some() {
-            (fields.scalar()?, Command::Set(fields.value(&mut self.scanner)?))
+            (fields.scalar()?, Command::Set(fields.value(encode::VALUE_SLOT, &mut self.scanner)?))
         } else if fields.eat(encode::CAS).is_some() {
             let md5 = digest(&fields.scalar()?);
             fields.eat(encode::KEY)?;
-            (fields.scalar()?, Command::Cas { md5, value: fields.value(&mut self.scanner)? })
+            (
+                fields.scalar()?,
+                Command::Cas {
+                    md5,
+                    value: fields.value(encode::CAS_VALUE_SLOT, &mut self.scanner)?,
+                },
+            )
         } else if fields.eat(encode::DELETE).is_some() {
             (fields.scalar()?, Command::Delete)
         } else if fields.eat(encode::ADD).is_some() {
-            (fields.scalar()?, Command::Add(fields.value(&mut self.scanner)?))
+            (fields.scalar()?, Command::Add(fields.value(encode::VALUE_SLOT, &mut self.scanner)?))
         } else {
             fields.eat(encode::INCREMENT)?;
             let key = fields.scalar()?;
@@ -129,9 +135,11 @@ impl<'a> Fields<'a> {
         Some(scalar)
     }
 
-    fn value(&mut self, scanner: &mut Scanner) -> Option<Cow<'a, [u8]>> {
+    fn value(&mut self, slot: u64, scanner: &mut Scanner) -> Option<Cow<'a, [u8]>> {
         self.eat(encode::VALUE)?;
-        self.0.split_off(..scanner.canonical_length(self.0)?).map(Cow::Borrowed)
+        let (value, length) = scanner.renumber(self.0, slot, 1)?;
+        self.0 = &self.0[length..];
+        Some(value)
     }
 }
 
@@ -193,7 +201,7 @@ mod tests {
     #[test]
     fn the_stock_path_agrees_with_the_lenient_one_on_every_damaged_request() {
         let md5 = Scalar::string(&[b'a'; 32]).serialize();
-        let value = br#"a:2:{i:0;d:1.5;s:1:"a";O:1:"A":1:{s:1:"b";b:1;}}"#;
+        let value = br#"a:3:{i:0;E:3:"S:H";i:1;d:1.5;s:1:"a";O:1:"A":1:{s:1:"b";r:5;}}"#;
         let mut payloads = Vec::new();
         for key in [&br#"s:1:"k";"#[..], b"i:-10;", b"d:1.5;", b"b:1;", b"N;"] {
             let mut six: [Vec<u8>; 6] = Default::default();
@@ -210,7 +218,9 @@ mod tests {
         }
         let mut decoder = Decoder::default();
         for payload in payloads {
-            for (at, byte) in (0..payload.len()).flat_map(|at| b"01a;}\"-".map(|byte| (at, byte))) {
+            for (at, byte) in
+                (0..payload.len()).flat_map(|at| b"01467a;}\"-".map(|byte| (at, byte)))
+            {
                 let mut damaged = payload.clone();
                 damaged[at] = byte;
                 assert_eq!(

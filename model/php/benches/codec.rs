@@ -35,8 +35,9 @@ fn main() {
             panic!("{line}")
         };
         let (php, text) = (php.parse::<f64>().unwrap(), hex::decode(text).unwrap());
-        let served = time(&text, |text| match scanner.canonical_length(text) {
-            Some(length) => text[..length].to_vec(),
+        // The server moves a value from its slot in the request. Either direction costs the same.
+        let served = time(&text, |text| match scanner.renumber(text, 1, 4) {
+            Some((moved, _)) => moved.into_owned(),
             None => rebuild(text),
         });
         print!("{name:28}{:>10}{php:>12.1}", text.len());

@@ -10,6 +10,7 @@ use crate::{
 };
 
 pub(crate) const STD_CLASS: &[u8] = b"stdClass";
+const RESERVED_ENTRIES: u64 = 16;
 
 /// A parsed value, as `unserialize` would have built it.
 #[derive(Debug)]
@@ -216,6 +217,7 @@ impl<'a> Parser<'a> {
         Ok(self.document)
     }
 
+    #[inline(always)]
     fn value(&mut self, place: Place) -> Result<(), ParseError> {
         let offset = self.lexer.offset();
         let error = |problem: Problem| ParseError { offset, problem };
@@ -300,7 +302,10 @@ impl<'a> Parser<'a> {
             }
             _ => {}
         }
+        let mut entries = Vec::new();
         if let Some(remaining) = token.entry_count() {
+            // The count is only a claim.
+            entries.reserve_exact(remaining.min(RESERVED_ENTRIES) as usize);
             if self.open.len() >= MAX_DEPTH && token != Token::Array(0) {
                 return Err(Problem::Depth);
             }
@@ -311,7 +316,7 @@ impl<'a> Parser<'a> {
                 positions: None,
             });
         }
-        self.document.containers.push(Container { token, entries: Vec::new() });
+        self.document.containers.push(Container { token, entries });
         Ok(container)
     }
 }

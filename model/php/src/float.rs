@@ -126,6 +126,7 @@ pub(crate) fn literal_length(text: &[u8]) -> Option<usize> {
 }
 
 /// The value of a literal that [`literal_length`] measured.
+#[inline]
 pub(crate) fn parse(literal: &[u8]) -> f64 {
     str::from_utf8(literal)
         .ok()

@@ -1,6 +1,6 @@
 use std::borrow::Cow;
 
-use crate::Scalar;
+use crate::token::{write_int, write_quoted};
 
 /// An array key or a property name.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -19,6 +19,7 @@ impl<'a> Key<'a> {
     }
 
     /// The key as text. Two keys made by [`Key::from_bytes`] are equal exactly when their texts are.
+    #[inline]
     pub fn into_bytes(self) -> Cow<'a, [u8]> {
         match self {
             Key::Int(int) => Cow::Owned(int.to_string().into_bytes()),
@@ -27,11 +28,13 @@ impl<'a> Key<'a> {
     }
 
     /// Appends the serialized key.
+    #[inline]
     pub fn write(&self, out: &mut Vec<u8>) {
         match self {
-            Key::Int(int) => Scalar::Int(*int).write(out),
-            Key::String(bytes) => Scalar::string(bytes).write(out),
+            Key::Int(int) => write_int(b"i:", *int, out),
+            Key::String(bytes) => write_quoted(b"s:", bytes, out),
         }
+        out.push(b';');
     }
 }
 

@@ -22,17 +22,13 @@ impl<'a> Lexer<'a> {
     }
 
     /// Reads the token that starts a value.
-    #[inline]
+    #[inline(always)]
     pub fn token(&mut self) -> Result<Token<'a>, ParseError> {
-        self.common_key().map_or_else(
-            || self.any_token(),
-            |key| {
-                Ok(Token::Scalar(match key {
-                    Key::Int(int) => Scalar::Int(int),
-                    Key::String(bytes) => Scalar::String(bytes),
-                }))
-            },
-        )
+        match self.common_key() {
+            Some(Key::Int(int)) => Ok(Token::Scalar(Scalar::Int(int))),
+            Some(Key::String(bytes)) => Ok(Token::Scalar(Scalar::String(bytes))),
+            None => self.any_token(),
+        }
     }
 
     /// The fast path for the two commonest tokens, when they start with a short run of digits.
@@ -76,11 +72,15 @@ impl<'a> Lexer<'a> {
     }
 
     /// Reads a key as it is spelled: `s:1:"5";` stays a string.
-    #[inline]
+    #[inline(always)]
     pub fn key(&mut self) -> Result<Key<'a>, ParseError> {
-        if let Some(key) = self.common_key() {
-            return Ok(key);
+        match self.common_key() {
+            Some(key) => Ok(key),
+            None => self.any_key(),
         }
+    }
+
+    fn any_key(&mut self) -> Result<Key<'a>, ParseError> {
         let offset = self.offset();
         match self.any_token()? {
             Token::Scalar(Scalar::Int(int)) => Ok(Key::Int(int)),

@@ -16,7 +16,7 @@ pub(crate) fn write(
     let mut printer = Printer {
         document,
         out,
-        cells: vec![Usage::default(); document.cells.len()],
+        cells: vec![Usage::default(); if document.has_sharing { document.cells.len() } else { 0 }],
         containers: vec![Usage::default(); document.containers.len()],
         open: Vec::new(),
         next_slot: first_slot,
@@ -49,6 +49,7 @@ struct OpenContainer {
 struct Printer<'p, 'a> {
     document: &'p Document<'a>,
     out: &'p mut Vec<u8>,
+    /// Empty where nothing is shared.
     cells: Vec<Usage>,
     containers: Vec<Usage>,
     open: Vec<OpenContainer>,
@@ -82,7 +83,7 @@ impl Printer<'_, '_> {
             {
                 open.written += 1;
                 key.write(self.out);
-                self.value(*cell, self.cells[*cell].holders > 1)?;
+                self.value(*cell, self.cells.get(*cell).is_some_and(|cell| cell.holders > 1))?;
             } else {
                 if open.guards {
                     self.containers[open.container].guarded = false;

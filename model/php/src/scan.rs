@@ -1,5 +1,6 @@
 //! The fast path: recognising text that `serialize` would write back unchanged, without building it.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use crate::document::STD_CLASS;
@@ -11,8 +12,8 @@ use crate::{Lexer, Token};
 const MAX_SCAN_DEPTH: usize = 48;
 /// Up to this many keys are compared pairwise rather than hashed.
 const PAIRWISE_KEYS: usize = 12;
-/// The most keys to keep room for between scans.
-const RETAINED_KEYS: usize = 1024;
+/// The most keys, objects or links to keep room for between scans.
+const RETAINED_ITEMS: usize = 1024;
 
 /// Recognises canonical values. It keeps its working memory from one scan to the next.
 #[derive(Debug, Default)]
@@ -21,6 +22,13 @@ pub struct Scanner {
     levels: Vec<Level>,
     /// The text of a float, as PHP would print it.
     printed: Vec<u8>,
+    /// The slot of the next value.
+    slot: u64,
+    /// The slots of objects and enums, rising.
+    objects: Vec<u64>,
+    enums: Vec<Span>,
+    /// Each `r:` token, and the slot that it names.
+    links: Vec<(Span, u64)>,
 }
 
 #[derive(Debug, Default)]
@@ -43,22 +51,58 @@ enum Shape {
 }
 
 impl Scanner {
-    /// The length of the value that `input` starts with, if it is canonical and holds no references.
+    /// The value that `input` starts with, moved from slot `from` of one text to slot `to` of
+    /// another, and its length in `input`. It must be canonical, and share nothing but its own objects.
     ///
     /// `None` says nothing about the value: [`Document`](crate::Document) is then the judge.
-    pub fn canonical_length(&mut self, input: &[u8]) -> Option<usize> {
-        let end = self.value(input, 0, 0);
-        // The spans point into this input only.
+    #[inline]
+    pub fn renumber<'a>(
+        &mut self,
+        input: &'a [u8],
+        from: u64,
+        to: u64,
+    ) -> Option<(Cow<'a, [u8]>, usize)> {
+        let moved = self.scan(input, from).map(|end| {
+            if self.links.is_empty() || from == to {
+                return (input[..end].into(), end);
+            }
+            let (mut text, mut copied) = (Vec::with_capacity(end), 0);
+            for (link, slot) in &self.links {
+                text.extend_from_slice(&input[copied..link.start]);
+                Token::SameObject(slot - from + to).write(&mut text);
+                copied = link.end;
+            }
+            text.extend_from_slice(&input[copied..end]);
+            (text.into(), end)
+        });
+        self.forget();
+        moved
+    }
+
+    fn scan(&mut self, input: &[u8], first_slot: u64) -> Option<usize> {
+        self.slot = first_slot;
+        // `serialize` spells each case of an enum once.
+        self.value(input, 0, 0).filter(|_| are_distinct(input, &self.enums))
+    }
+
+    /// The spans point into one input only.
+    fn forget(&mut self) {
+        fn empty<T>(list: &mut Vec<T>) {
+            list.clear();
+            list.shrink_to(RETAINED_ITEMS);
+        }
         for level in &mut self.levels {
             level.proven_for = None;
-            level.keys.clear();
-            level.keys.shrink_to(RETAINED_KEYS);
+            empty(&mut level.keys);
         }
-        end
+        empty(&mut self.objects);
+        empty(&mut self.enums);
+        empty(&mut self.links);
     }
 
     #[inline(always)]
     fn value(&mut self, input: &[u8], at: usize, depth: usize) -> Option<usize> {
+        self.slot += 1;
         match *input.get(at..)?.first_chunk::<2>()? {
             [b's', b':'] => string(input, at).map(|text| text.end + 2),
             [b'i', b':'] => short_integer(input, at).or_else(|| Some(integer(input, at)?.1)),
@@ -66,9 +110,30 @@ impl Scanner {
             [b'b', b':'] => matches!(input.get(at + 2..at + 4)?, b"0;" | b"1;").then_some(at + 4),
             [b'N', b';'] => Some(at + 2),
             [b'a', b':'] => self.entries(input, at + 2, depth, Shape::Array),
-            [b'O', b':'] => self.entries(input, class(input, at)?, depth, Shape::Object),
+            [b'O', b':'] => {
+                self.objects.push(self.slot - 1);
+                self.entries(input, class(input, at)?, depth, Shape::Object)
+            }
+            [b'E', b':'] => self.enum_case(input, at),
+            [b'r', b':'] => self.link(input, at),
             _ => None,
         }
+    }
+
+    fn enum_case(&mut self, input: &[u8], at: usize) -> Option<usize> {
+        let name = string(input, at)?;
+        Lexer::new(&input[at..]).token().ok()?;
+        self.objects.push(self.slot - 1);
+        self.enums.push(name);
+        Some(name.end + 2)
+    }
+
+    fn link(&mut self, input: &[u8], at: usize) -> Option<usize> {
+        let (slot, end) = natural(input, at + 2)?;
+        let end = past(input, end, b";")?;
+        self.objects.binary_search(&slot).ok()?;
+        self.links.push((Span { start: at, end }, slot));
+        Some(end)
     }
 
     fn float(&mut self, input: &[u8], at: usize) -> Option<usize> {
@@ -87,9 +152,18 @@ impl Scanner {
         }
         let count = usize::try_from(count).ok()?;
 
+        // The keys of a list need not be remembered.
+        let mut listed = 0;
+        while shape == Shape::Array
+            && listed < count
+            && let Some(end) = list_key(input, at, listed)
+        {
+            at = self.value(input, end, depth + 1)?;
+            listed += 1;
+        }
         // Records in a list repeat the keys of the one before, and those need no second proof.
-        let mut index = 0;
-        if self.levels[depth].proven_for == Some(shape) {
+        let (count, mut index) = (count - listed, 0);
+        if listed == 0 && self.levels[depth].proven_for == Some(shape) {
             while index < count
                 && let Some(&key) = self.levels[depth].keys.get(index)
                 && repeats(input, key, at)
@@ -100,11 +174,12 @@ impl Scanner {
         }
         if index < count {
             self.levels[depth].keys.truncate(index);
-            at = self.new_entries(input, at, depth, shape, count - index)?;
+            at = self.new_entries(input, at, depth, shape, count - index, listed)?;
         }
         past(input, at, b"}")
     }
 
+    /// Scans `count` entries, which follow those with the keys `0..listed` or with the level's keys.
     fn new_entries(
         &mut self,
         input: &[u8],
@@ -112,13 +187,15 @@ impl Scanner {
         depth: usize,
         shape: Shape,
         count: usize,
+        listed: usize,
     ) -> Option<usize> {
         // While keys are rising integers they cannot repeat.
         let mut rising_above = self.levels[depth].keys.is_empty().then_some(i64::MIN);
         for _ in 0..count {
             let end = match (*input.get(at..)?.first_chunk::<2>()?, shape) {
                 ([b'i', b':'], Shape::Array) => {
-                    let (int, end) = integer(input, at)?;
+                    let (int, end) =
+                        integer(input, at).filter(|(int, _)| !(0..listed as i64).contains(int))?;
                     rising_above = rising_above.filter(|last| *last < int).map(|_| int);
                     end
                 }
@@ -141,6 +218,13 @@ impl Scanner {
         level.proven_for = Some(shape);
         (rising_above.is_some() || are_distinct(input, &level.keys)).then_some(at)
     }
+}
+
+/// Where the key at `at` ends, if it is the integer `index`.
+#[inline(always)]
+fn list_key(input: &[u8], at: usize, index: usize) -> Option<usize> {
+    let (int, end) = natural(input, past(input, at, b"i:")?)?;
+    past(input, end, b";").filter(|_| int == index as u64)
 }
 
 /// Whether the text of `key` stands again at `at`.

@@ -69,11 +69,18 @@ impl Token<'_> {
     }
 }
 
+#[inline(always)]
 pub(crate) fn write_int(tag: &[u8], int: impl itoa::Integer, out: &mut Vec<u8>) {
     out.extend_from_slice(tag);
-    out.extend_from_slice(itoa::Buffer::new().format(int).as_bytes());
+    // Most are so short that a call to memcpy would cost more than the rest.
+    match *itoa::Buffer::new().format(int).as_bytes() {
+        [one] => out.push(one),
+        [one, two] => out.extend_from_slice(&[one, two]),
+        ref digits => out.extend_from_slice(digits),
+    }
 }
 
+#[inline(always)]
 pub(crate) fn write_quoted(tag: &[u8], bytes: &[u8], out: &mut Vec<u8>) {
     const FRAMING: usize = 26;
     out.reserve(bytes.len() + FRAMING);
@@ -83,6 +90,7 @@ pub(crate) fn write_quoted(tag: &[u8], bytes: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
 }
 
+#[inline(always)]
 fn write_opening(tag: &[u8], count: u64, out: &mut Vec<u8>) {
     write_int(tag, count, out);
     out.extend_from_slice(b":{");

@@ -42,7 +42,7 @@ fn a_claimed_length_allocates_nothing() {
         for length in [1u64 << 40, i64::MAX as u64, u64::MAX] {
             let text = claim.replace('#', &length.to_string());
             assert!(Document::parse(text.as_bytes()).is_err());
-            assert_eq!(Scanner::default().canonical_length(text.as_bytes()), None);
+            assert_eq!(Scanner::default().renumber(text.as_bytes(), 1, 1), None);
         }
     }
 }
@@ -60,7 +60,7 @@ fn depth_needs_no_stack() {
             Document::parse(nest(MAX_DEPTH + 1).as_bytes()).unwrap_err().problem,
             Problem::Depth
         );
-        assert_eq!(Scanner::default().canonical_length(nest(1_000_000).as_bytes()), None);
+        assert_eq!(Scanner::default().renumber(nest(1_000_000).as_bytes(), 1, 1), None);
 
         // Flat as sent, but each object holds the one before, so the last is printed 100,000 deep.
         let links: String = (1..100_000)
@@ -97,7 +97,7 @@ fn many_keys_out_of_order_are_merged() {
         |value: &str| (0..100_000).rev().map(|key| format!("i:{key};{value}")).collect::<String>();
     let twice = format!("a:200000:{{{}{}}}", entries("N;"), entries("b:1;"));
     assert!(field(&twice).unwrap() == format!("a:100000:{{{}}}", entries("b:1;")));
-    assert_eq!(Scanner::default().canonical_length(twice.as_bytes()), None);
+    assert_eq!(Scanner::default().renumber(twice.as_bytes(), 1, 1), None);
 }
 
 #[test]

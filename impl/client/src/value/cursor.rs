@@ -42,9 +42,9 @@ pub(super) struct Container {
 
 impl<'t> Text<'t> {
     pub fn new(raw: &'t Raw) -> Result<Self> {
-        let bytes: Cow<'_, [u8]> = match raw::is_plain(raw.as_bytes()) {
-            true => raw.as_bytes().into(),
-            false => raw.document()?.root().serialize()?.into(),
+        let bytes = match raw::scanned(raw.as_bytes(), 1) {
+            Some(text) => text,
+            None => raw.document()?.root().serialize()?.into(),
         };
         let allowance = bytes.len() * (ENTRY_COST / SHORTEST_ENTRY + 3) + ALLOWANCE_FOR_COPIES;
         Ok(Self { bytes, index: OnceCell::new(), allowance: Cell::new(allowance) })
@@ -90,6 +90,7 @@ impl<'t> Text<'t> {
         }
     }
 
+    #[inline]
     fn spend(&self, cost: usize) -> Result<()> {
         let left = self.allowance.get().checked_sub(cost);
         let exceeded =
@@ -118,7 +119,7 @@ pub(super) struct Reader<'c, 't> {
 impl<'t> Cursor<'t> {
     /// Hands the next value, or what it refers to, to `read`, and ends up after it however much
     /// of it `read` took.
-    #[inline]
+    #[inline(always)]
     pub fn value<T>(
         &mut self,
         depth: usize,
@@ -156,7 +157,7 @@ impl<'t> Cursor<'t> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn key(&mut self) -> Result<Key<'t>> {
         let start = self.position();
         let key = self.lexer.key()?;

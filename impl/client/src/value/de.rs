@@ -184,7 +184,7 @@ struct Entries<'c, 't> {
 }
 
 impl Entries<'_, '_> {
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self) -> Result<bool> {
         let has_more = self.taken < self.count;
         if has_more {
@@ -201,12 +201,10 @@ impl Entries<'_, '_> {
         value.map_err(|error| error.inside(&self.key))
     }
 
-    /// The key, or the name that PHP code uses for the property, unless the struct asks for the
+    /// The name that PHP code uses for the property, unless the struct asks for the
     /// full name or a later property hides this one.
-    fn name(&mut self) -> Result<Key<'_>> {
-        let (Token::Object { .. }, Key::String(name)) = (&self.parent.token, &self.key) else {
-            return Ok(self.key.to_key());
-        };
+    fn property_name(&mut self) -> Result<Key<'_>> {
+        let Key::String(name) = &self.key else { return Ok(self.key.to_key()) };
         let plain = plain_property_name(name);
         if plain.len() == name.len() || self.fields.iter().any(|field| field.as_bytes() == &**name)
         {
@@ -251,7 +249,17 @@ impl<'de> de::MapAccess<'de> for Entries<'_, '_> {
         if !self.advance()? {
             return Ok(None);
         }
-        seed.deserialize(KeyReader(self.name()?)).map(Some).map_err(|error| error.inside(&self.key))
+        let is_array = matches!(self.parent.token, Token::Array(_));
+        // A field that is found by its bytes is known to be UTF-8.
+        if let Key::String(key) = &self.key
+            && let Some(field) =
+                self.fields.get(self.taken - 1).filter(|it| it.as_bytes() == &**key)
+        {
+            let field = seed.deserialize(StrDeserializer::<ValueError>::new(field));
+            return field.map(Some).map_err(|error| error.inside(&self.key));
+        }
+        let name = if is_array { self.key.to_key() } else { self.property_name()? };
+        seed.deserialize(KeyReader(name)).map(Some).map_err(|error| error.inside(&self.key))
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {

@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::fmt;
 
 use bytes::Bytes;
@@ -55,7 +56,7 @@ impl Raw {
     }
 
     pub(super) fn check(&self) -> Result<(), ValueError> {
-        if is_plain(&self.0) { Ok(()) } else { self.document().map(drop) }
+        if scanned(&self.0, 1).is_some() { Ok(()) } else { self.document().map(drop) }
     }
 
     /// Every conversion checks the text, so a reply need not be parsed twice.
@@ -64,18 +65,19 @@ impl Raw {
     }
 }
 
-/// Whether `text` is one canonical value, with no references to renumber.
-pub(super) fn is_plain(text: &[u8]) -> bool {
-    Scanner::default().canonical_length(text) == Some(text.len())
+/// `text` numbered from `first_slot`, if a scan shows it to be one canonical value.
+pub(super) fn scanned(text: &[u8], first_slot: u64) -> Option<Cow<'_, [u8]>> {
+    let (moved, length) = Scanner::default().renumber(text, 1, first_slot)?;
+    (length == text.len()).then_some(moved)
 }
 
 impl ToPhp for Raw {
     fn write_php(&self, first_slot: u64, out: &mut Vec<u8>) -> Result<(), ValueError> {
-        if first_slot == 1 || is_plain(&self.0) {
-            out.extend_from_slice(&self.0);
-            return Ok(());
+        match if first_slot == 1 { Some(self.0[..].into()) } else { scanned(&self.0, first_slot) } {
+            Some(text) => out.extend_from_slice(&text),
+            None => self.document()?.root().write(first_slot, out)?,
         }
-        Ok(self.document()?.root().write(first_slot, out)?)
+        Ok(())
     }
 }
 

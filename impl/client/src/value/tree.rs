@@ -1,6 +1,7 @@
 //! An owned tree, for programs that build and inspect values. Only [`Entries`] can nest, and it
 //! clones, compares, prints and drops with an explicit stack, so no depth overflows the call stack.
 
+use std::borrow::Cow;
 use std::ops::{Deref, DerefMut};
 use std::{fmt, mem, slice};
 
@@ -71,7 +72,7 @@ impl ToPhp for Value {
     fn write_php(&self, first_slot: u64, out: &mut Vec<u8>) -> Result<(), ValueError> {
         let start = out.len();
         self.write(out);
-        if raw::is_plain(&out[start..]) {
+        if let Some(Cow::Borrowed(_)) = raw::scanned(&out[start..], first_slot) {
             return Ok(());
         }
         // A tree can hold what PHP would not: a key twice, a reference to nothing.

@@ -134,29 +134,36 @@ fn scanner_agrees_with_the_general_path() {
         text(texts::records()),
         text(texts::value()),
         text(texts::float()),
+        text(texts::web()),
         texts::damaged(text(texts::records())),
+        texts::damaged(text(texts::web())),
     ];
-    let mut scanner = Scanner::default();
+    let in_slot_9 = |text: &[u8]| {
+        let mut moved = Vec::new();
+        Document::parse(text).ok()?.root().write(9, &mut moved).ok().map(|()| moved)
+    };
+    let (mut scanner, mut linked) = (Scanner::default(), 0);
     for input in inputs.into_iter().flat_map(samples) {
         let canonical =
             Document::parse(&input).ok().and_then(|document| document.root().serialize().ok());
-        if let Some(length) = scanner.canonical_length(&input) {
+
+        if let Some((moved, length)) = scanner.renumber(&input, 1, 9) {
             assert_eq!(canonical.as_deref(), Some(&input[..length]), "{}", input.escape_ascii());
+            assert_eq!(Some(&*moved), in_slot_9(&input).as_deref(), "{}", input.escape_ascii());
         }
         let needs_general_path = |text: &[u8]| {
-            ["E:", "C:", "Magic", "O:"]
-                .iter()
-                .any(|mark| String::from_utf8_lossy(text).contains(mark))
+            // Any other class may have integer keys.
+            let text = String::from_utf8_lossy(text).replace("O:8:\"stdClass\"", "");
+            ["R:", "C:", "O:"].iter().any(|mark| text.contains(mark))
         };
         if let Some(canonical) = canonical.filter(|text| !needs_general_path(text)) {
-            assert_eq!(
-                scanner.canonical_length(&canonical),
-                Some(canonical.len()),
-                "{}",
-                canonical.escape_ascii()
-            );
+            let moved = in_slot_9(&canonical).unwrap();
+            let back = scanner.renumber(&moved, 9, 1);
+            assert_eq!(back, Some((canonical[..].into(), moved.len())), "{}", moved.escape_ascii());
+            linked += usize::from(moved != canonical);
         }
     }
+    assert!(linked > 10, "only {linked} values shared an object");
 }
 
 fn main() {
