@@ -17,7 +17,7 @@ const READ_BYTES: u64 = 1 << 20;
 /// How much of an unfinished or misshapen frame is kept for the report.
 const SAMPLE_BYTES: usize = 96;
 /// A local target answers within this time, and waking a sleeping core would take as long again.
-const WAKEFUL_TIME: Duration = Duration::from_micros(100);
+const WAKEFUL_TIME: Duration = Duration::from_micros(50);
 
 /// A connection.
 #[derive(Debug)]
@@ -160,7 +160,6 @@ impl Link {
             if is_ready(Duration::ZERO) {
                 return true;
             }
-            std::thread::yield_now();
         }
         is_ready(left)
     }

@@ -160,7 +160,11 @@ fn two_writers() {
 
 #[test]
 fn three_writers() {
-    assert_faultless(&groups(&["ab", "c", "d"], 1), &initial_states()[2..3], 0, false);
+    let (few_staged, others) = groups(&["ab", "c", "d"], 1)
+        .into_iter()
+        .partition::<Vec<_>, _>(|group| !matches!(group[1], Writer::Staged(..)));
+    assert_faultless(&few_staged, &initial_states()[2..3], 1, false);
+    assert_faultless(&others, &initial_states()[2..3], 0, false);
 }
 
 #[test]
@@ -172,7 +176,7 @@ fn two_writers_at_length() {
 #[test]
 #[ignore = "takes minutes"]
 fn three_writers_at_length() {
-    assert_faultless(&groups(&["ab", "c", "d"], 1), &initial_states()[2..3], 1, false);
+    assert_faultless(&groups(&["ab", "c", "d"], 1), &initial_states(), 1, false);
 }
 
 #[test]

@@ -199,11 +199,7 @@ impl<'a> Run<'a> {
         let waiting = self.engine.gates().waiting.remove(&id).unwrap();
         match waiting {
             Waiting::ToRead(gate) | Waiting::ToCommit(gate) => gate.send(step).unwrap(),
-            Waiting::InFlight(late) => {
-                if late.commit().now_or_never().unwrap().is_ok() {
-                    self.engine.gates().committed(id);
-                }
-            }
+            Waiting::InFlight(late) => _ = self.engine.gates().commit(id, late),
         }
         let result = self.resume(id.writer);
 

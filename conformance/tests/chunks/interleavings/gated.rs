@@ -1,13 +1,14 @@
 //! An engine whose transactions stop before their first read and before their commit, until the explorer lets one go on.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use lockstep_chunks::{Engine, EngineError, Isolation, Memory, Page, Transaction};
 use tokio::sync::{OnceCell, oneshot};
 
@@ -36,23 +37,45 @@ pub enum Step {
 pub enum Waiting {
     ToRead(oneshot::Sender<Step>),
     ToCommit(oneshot::Sender<Step>),
-    InFlight(Inner),
+    InFlight(Commit),
+}
+
+/// A range that is cleared, or the one key in it that is set.
+type Mutation = (Range<Vec<u8>>, Option<Vec<u8>>);
+
+pub struct Commit(Inner, Vec<Mutation>);
+
+#[derive(Default)]
+struct Reads {
+    ranges: Vec<Range<Vec<u8>>>,
+    /// A commit has written there since. Each commit checks this against the engine's verdict.
+    are_stale: bool,
 }
 
 #[derive(Default)]
 pub struct Gates {
     pub waiting: BTreeMap<Id, Waiting>,
-    /// For each open transaction, the commits since its first read, which decide whether it conflicts.
-    pub overtaken_by: BTreeMap<Id, BTreeSet<Id>>,
+    reads: BTreeMap<Id, Reads>,
     /// All that each transaction has been told. A writer is deterministic, so this stands for its
-    /// state. One that conflicts is forgotten, and its retry takes its number: the layer keeps nothing from it.
+    /// state. The layer keeps nothing from one that conflicts, so its retry takes its number, and
+    /// from any other that writes it keeps only what it wrote, and the result.
     told: BTreeMap<Id, DefaultHasher>,
     latest: [u32; 3],
 }
 
 impl Gates {
-    pub fn committed(&mut self, id: Id) {
-        self.overtaken_by.values_mut().for_each(|commits| _ = commits.insert(id));
+    pub fn commit(&mut self, id: Id, Commit(inner, writes): Commit) -> Result<(), EngineError> {
+        let result = inner.commit().now_or_never().unwrap();
+        let reads = self.reads.remove(&id).unwrap_or_default();
+        assert_eq!(result, if reads.are_stale { Err(EngineError::CONFLICT) } else { Ok(()) });
+        for reads in self.reads.values_mut().filter(|_| result.is_ok()) {
+            reads.are_stale |= reads.ranges.iter().any(|read| {
+                writes
+                    .iter()
+                    .any(|(write, _)| (&read.start).max(&write.start) < (&read.end).min(&write.end))
+            });
+        }
+        result
     }
 
     /// A writer that has ended has no state.
@@ -63,7 +86,11 @@ impl Gates {
     pub fn fingerprint(&self, into: &mut impl Hasher) {
         self.told.iter().for_each(|(id, told)| (id, told.finish()).hash(into));
         for (id, waiting) in &self.waiting {
-            (id, std::mem::discriminant(waiting), self.overtaken_by.get(id)).hash(into);
+            let is_stale = self.reads.get(id).is_some_and(|reads| reads.are_stale);
+            (id, std::mem::discriminant(waiting), is_stale).hash(into);
+            if let Waiting::InFlight(Commit(_, writes)) = waiting {
+                (writes, self.reads.get(id).map(|reads| &reads.ranges)).hash(into);
+            }
         }
     }
 }
@@ -95,7 +122,7 @@ impl Engine for Gated {
             inner: self.memory.begin(timeout)?,
             gate,
             started: OnceCell::new(),
-            writes: false.into(),
+            writes: Mutex::default(),
         })
     }
 
@@ -128,22 +155,33 @@ pub struct GatedTransaction {
     inner: Inner,
     gate: Gate,
     started: OnceCell<()>,
-    writes: AtomicBool,
+    writes: Mutex<Vec<Mutation>>,
 }
 
 impl GatedTransaction {
     async fn start(&self) {
         let first_read = async || {
             self.gate.wait(Waiting::ToRead).await;
-            self.gate.engine.gates().overtaken_by.insert(self.gate.id, BTreeSet::new());
+            self.gate.engine.gates().reads.insert(self.gate.id, Reads::default());
         };
         self.started.get_or_init(first_read).await;
     }
+
+    fn note_read(&self, range: Range<Vec<u8>>, isolation: Isolation) {
+        if isolation == Isolation::Serializable {
+            self.gate.engine.gates().reads.get_mut(&self.gate.id).unwrap().ranges.push(range);
+        }
+    }
+}
+
+fn only(key: &[u8]) -> Range<Vec<u8>> {
+    key.to_vec()..[key, b"\0"].concat()
 }
 
 impl Transaction for GatedTransaction {
     async fn get(&self, key: &[u8], isolation: Isolation) -> Result<Option<Bytes>, EngineError> {
         self.start().await;
+        self.note_read(only(key), isolation);
         self.gate.tell(self.inner.get(key, isolation).await)
     }
 
@@ -154,7 +192,12 @@ impl Transaction for GatedTransaction {
         isolation: Isolation,
     ) -> Result<Page, EngineError> {
         self.start().await;
-        self.gate.tell(self.inner.page(range, limit, isolation).await)
+        let page = self.gate.tell(self.inner.page(range.clone(), limit, isolation).await)?;
+        self.note_read(
+            range.start.to_vec()..page.next_key().unwrap_or(range.end.to_vec()),
+            isolation,
+        );
+        Ok(page)
     }
 
     async fn read_version(&self) -> Result<i64, EngineError> {
@@ -163,38 +206,43 @@ impl Transaction for GatedTransaction {
     }
 
     fn set(&self, key: &[u8], value: &[u8]) {
-        self.writes.store(true, Relaxed);
+        self.writes.lock().unwrap().push((only(key), Some(value.to_vec())));
         self.inner.set(key, value);
     }
 
     fn clear(&self, range: Range<&[u8]>) {
-        self.writes.store(true, Relaxed);
+        self.writes.lock().unwrap().push((range.start.to_vec()..range.end.to_vec(), None));
         self.inner.clear(range);
     }
 
     async fn commit(self) -> Result<(), EngineError> {
         let Self { inner, gate, writes, .. } = self;
-        if !writes.into_inner() {
+        let writes = writes.into_inner().unwrap();
+        if writes.is_empty() {
             return Ok(());
         }
         let step = gate.wait(Waiting::ToCommit).await;
+        let (mut gates, mut told) = (gate.engine.gates(), DefaultHasher::new());
+        writes.hash(&mut told);
+        let commit = Commit(inner, writes);
         let result = match step {
             Step::TimeOut => {
-                gate.engine.gates().waiting.insert(gate.id, Waiting::InFlight(inner));
-                return gate.tell(Err(EngineError::TIMED_OUT));
+                gates.waiting.insert(gate.id, Waiting::InFlight(commit));
+                Err(EngineError::TIMED_OUT)
             }
             Step::LoseTheCommit => Err(EngineError::UNKNOWN_RESULT),
-            _ => inner.commit().await,
+            Step::LoseTheReply => {
+                _ = gates.commit(gate.id, commit);
+                Err(EngineError::UNKNOWN_RESULT)
+            }
+            _ => gates.commit(gate.id, commit),
         };
-        if result.is_ok() {
-            gate.engine.gates().committed(gate.id);
-        }
-        if step == Step::Commit && result == Err(EngineError::CONFLICT) {
-            let mut gates = gate.engine.gates();
+        if result == Err(EngineError::CONFLICT) {
             gates.told.remove(&gate.id);
-            gates.overtaken_by.remove(&gate.id);
-            return result;
+        } else {
+            result.hash(&mut told);
+            gates.told.insert(gate.id, told);
         }
-        gate.tell(if step == Step::Commit { result } else { Err(EngineError::UNKNOWN_RESULT) })
+        result
     }
 }
