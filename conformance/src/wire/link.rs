@@ -27,6 +27,8 @@ pub struct Link {
     /// How much of the inbox has been handed out.
     taken: usize,
     is_closed: bool,
+    /// How long it polls before it sleeps.
+    wakeful_time: Duration,
     framing: Framing,
     reframer: Reframer,
 }
@@ -50,6 +52,7 @@ impl Link {
                 inbox: Vec::new(),
                 taken: 0,
                 is_closed: false,
+                wakeful_time: Duration::ZERO,
                 framing: Framing::V1,
                 reframer: Reframer::default(),
             })
@@ -68,6 +71,11 @@ impl Link {
     /// Speaks `framing` to the target. What is given to [`Link::send`] is still framed as in 1.x.
     pub fn framed(self, framing: Framing) -> Self {
         Link { framing, ..self }
+    }
+
+    /// Polls briefly before each wait. Only for a lone client: racing threads would keep each other from the cores.
+    pub fn stay_wakeful(&mut self) {
+        self.wakeful_time = WAKEFUL_TIME;
     }
 
     /// The address that it reached, of all that the name may stand for.
@@ -156,7 +164,7 @@ impl Link {
         };
         let started = Instant::now();
         let Some(left) = deadline.checked_duration_since(started) else { return false };
-        while started.elapsed() < WAKEFUL_TIME {
+        while started.elapsed() < self.wakeful_time {
             if is_ready(Duration::ZERO) {
                 return true;
             }

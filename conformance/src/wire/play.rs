@@ -42,6 +42,8 @@ pub trait Connection {
     fn send(&mut self, bytes: &[u8], timeout: Duration) -> Result<(), Event>;
     /// What the server does next.
     fn next_event(&mut self, timeout: Duration) -> Event;
+    /// See [`Link::stay_wakeful`].
+    fn stay_wakeful(&mut self) {}
 }
 
 /// A real server, and how to speak to it.
@@ -73,6 +75,10 @@ impl Connection for Link {
 
     fn next_event(&mut self, timeout: Duration) -> Event {
         Link::next_event(self, timeout)
+    }
+
+    fn stay_wakeful(&mut self) {
+        Link::stay_wakeful(self);
     }
 }
 
@@ -276,8 +282,9 @@ impl<'s, S: Server> Player<'s, S> {
 
     fn connection(&mut self) -> Result<&mut Open<S::Connection>, Stop> {
         if !self.open.contains_key(self.current) {
-            let connection =
+            let mut connection =
                 self.server.connect(self.rules.timeout).map_err(|event| self.deviate(event))?;
+            connection.stay_wakeful();
             self.open
                 .insert(self.current, Open { connection, unfinished: Vec::new(), unanswered: 0 });
         }

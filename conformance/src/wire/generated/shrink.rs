@@ -23,6 +23,9 @@ pub enum Retry {
 /// So many moves are read at a glance.
 pub const FEW_MOVES: usize = 6;
 
+/// After so many candidates in a row have passed, the best so far must show that it still fails.
+const PASSES_BEFORE_DOUBT: u32 = 32;
+
 struct Stop;
 
 struct Shrinker<F> {
@@ -30,12 +33,13 @@ struct Shrinker<F> {
     best: History,
     /// One for each move of `best`.
     trees: Vec<Box<dyn ValueTree<Value = Move>>>,
+    passes: u32,
     retry: F,
 }
 
 /// The smallest history found that `retry` says fails. The failure showed at move `culprit`, from 1.
 pub fn shrink(draft: Draft, culprit: usize, retry: impl FnMut(&History) -> Retry) -> History {
-    let mut shrinker = Shrinker { best: draft.history(), trees: draft.moves, retry };
+    let mut shrinker = Shrinker { best: draft.history(), trees: draft.moves, passes: 0, retry };
     // After a stop, the best so far stands.
     let _ = shrinker.run(culprit);
     shrinker.best
@@ -81,10 +85,19 @@ impl<F: FnMut(&History) -> Retry> Shrinker<F> {
 
     fn try_history(&mut self, candidate: History) -> Result<bool, Stop> {
         let verdict = (self.retry)(&candidate);
-        if verdict == Retry::Fails {
-            self.best = candidate;
+        match verdict {
+            Retry::Fails => (self.best, self.passes) = (candidate, 0),
+            Retry::Differs => self.passes += 1,
+            Retry::Stop => return Err(Stop),
         }
-        if verdict == Retry::Stop { Err(Stop) } else { Ok(verdict == Retry::Fails) }
+        // A history that failed by luck would use up the time that other failures need.
+        if self.passes == PASSES_BEFORE_DOUBT {
+            self.passes = 0;
+            if !(0..2).any(|_| (self.retry)(&self.best) == Retry::Fails) {
+                return Err(Stop);
+            }
+        }
+        Ok(verdict == Retry::Fails)
     }
 
     fn try_all(&mut self, change: fn(&mut Move)) -> Result<bool, Stop> {
