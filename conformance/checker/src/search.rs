@@ -388,6 +388,34 @@ mod tests {
         }
     }
 
+    #[test]
+    fn the_best_attempt_ends_at_its_first_dead_end_once_the_budget_is_spent() {
+        let history = Workload { operations: 300, stale_at: Some(200), ..WORKLOAD }.run(0);
+        let attempt = |steps| {
+            let (all, budget) =
+                ((0..history.len()).collect(), Budget { steps, ..Budget::default() });
+            let mut timeline = Timeline::new(&STORE, &history, all, Value::Null, budget);
+            let members = timeline.all();
+            let attempt = Search::best_attempt(&mut timeline, members);
+            let (stuck, state) = (attempt.stuck.unwrap(), attempt.state.unwrap());
+            assert!(!timeline.fits(stuck, state), "with {steps} steps");
+            timeline.steps
+        };
+        assert!(2 * attempt(1) < attempt(100_000));
+    }
+
+    #[test]
+    fn no_more_sources_are_learnt_beyond_the_budget() {
+        let history = WORKLOAD.run(0);
+        let (all, budget) =
+            ((0..history.len()).collect(), Budget { entries: 10, ..Budget::default() });
+        let mut timeline = Timeline::new(&STORE, &history, all, Value::Null, budget);
+        let (mut sources, ops) = (Sources::default(), timeline.all());
+        ops.iter().for_each(|&op| sources.learn(&mut timeline, op, |_| true));
+        let learnt: usize = ops.iter().map(|&write| sources.needing(write).len()).sum();
+        assert!((10..100).contains(&learnt), "{learnt}");
+    }
+
     /// What makes every reported conflict a real one.
     #[test]
     fn any_members_of_a_linearizable_history_have_an_order() {

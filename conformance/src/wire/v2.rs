@@ -164,7 +164,6 @@ mod tests {
     use lockstep_wire::encode;
 
     use super::*;
-    use crate::wire::generated::draft::Draft;
     use crate::wire::generated::profiles::PROFILES;
     use crate::wire::script::Action;
 
@@ -191,8 +190,7 @@ mod tests {
     #[test]
     fn a_history_for_2x_keeps_only_what_it_accepts() {
         let profile = PROFILES.iter().find(|profile| profile.info().name == "generated/values");
-        let mut draft = Draft::new(1, "values", 0, false);
-        (profile.unwrap().draw)(&mut draft);
+        let draft = profile.unwrap().draft(1, 0, false);
         let [(_, refusable), (sent, left)] = [Framing::V1, Framing::V2].map(|framing| {
             let steps = lower_for(framing, &draft.history(), &Namespace::fresh()).steps;
             let requests = steps.iter().filter_map(|step| match &step.action {

@@ -85,7 +85,6 @@ fn spell(parts: &[Part<'_>], round: Option<i64>) -> String {
 mod tests {
     use super::*;
     use crate::source::Source;
-    use crate::wire::generated::draft::Draft;
     use crate::wire::generated::lower::lower;
     use crate::wire::generated::profiles::PROFILES;
     use crate::wire::script::Action;
@@ -94,8 +93,7 @@ mod tests {
     #[test]
     fn a_saved_history_reads_back_as_the_same_steps_in_another_namespace() {
         for profile in PROFILES.iter().filter(|profile| profile.rounds > 5) {
-            let mut draft = Draft::new(7, "saved", 3, true);
-            (profile.draw)(&mut draft);
+            let draft = profile.draft(7, 3, true);
             let (history, namespace) = (draft.history(), Namespace::fresh());
             let steps = lower(&history, &namespace).steps;
             let source = Source {

@@ -76,11 +76,10 @@ impl<F: FnMut(&History) -> Retry> Shrinker<F> {
         self.remove_pairs()?;
         // These come last, because they leave moves that have no tree.
         self.make_neighbours_alike()?;
-        self.try_history(History {
-            keys: self.best.keys.clone(),
-            moves: merge_repeats(&self.best.moves),
+        [merge_repeats, merge_spreads].into_iter().try_for_each(|merge| {
+            let moves = self.best.moves.chunk_by(Move::eq).flat_map(merge).collect();
+            self.try_history(History { keys: self.best.keys.clone(), moves }).map(drop)
         })
-        .map(drop)
     }
 
     fn try_history(&mut self, candidate: History) -> Result<bool, Stop> {
@@ -185,10 +184,7 @@ pub fn widened(history: &History) -> History {
     let mut wide = history.clone();
     for step in &mut wide.moves {
         if let Move::Spread { first, count, operation } = step
-            && !matches!(
-                operation,
-                Operation::Set(ValueSpec::Bulk(_)) | Operation::Add(ValueSpec::Bulk(_))
-            )
+            && is_small(operation)
         {
             (*first, *count) = (0, LIVE_KEYS);
         }
@@ -196,15 +192,34 @@ pub fn widened(history: &History) -> History {
     wide
 }
 
-/// `moves`, with each run of the same call as one move.
-fn merge_repeats(moves: &[Move]) -> Vec<Move> {
-    let merge = |run: &[Move]| match run {
-        [Move::Call { key, operation, .. }, _, _, ..] => {
-            vec![Move::Repeat { key: *key, operation: operation.clone(), count: run.len() }]
+fn is_small(operation: &Operation) -> bool {
+    !matches!(operation, Operation::Set(ValueSpec::Bulk(_)) | Operation::Add(ValueSpec::Bulk(_)))
+}
+
+/// A run of equal moves on one key, as one move.
+fn merge_repeats(run: &[Move]) -> Vec<Move> {
+    let (key, operation, count) = match run {
+        [Move::Call { key, operation, .. }, _, _, ..] => (key, operation, 1),
+        [Move::Repeat { key, operation, count }, ..] => (key, operation, *count),
+        _ => return run.to_vec(),
+    };
+    vec![Move::Repeat { key: *key, operation: operation.clone(), count: count * run.len() }]
+}
+
+/// A run of equal moves on many keys, as one with as many commands.
+fn merge_spreads(run: &[Move]) -> Vec<Move> {
+    match run {
+        [Move::Spread { first, count, operation }, ..]
+            if is_small(operation) && first + count * run.len() <= LIVE_KEYS =>
+        {
+            vec![Move::Spread {
+                first: *first,
+                count: count * run.len(),
+                operation: operation.clone(),
+            }]
         }
         _ => run.to_vec(),
-    };
-    moves.chunk_by(Move::eq).flat_map(merge).collect()
+    }
 }
 
 /// The tree does not know what was made plain for all moves at once, and must not undo it.

@@ -56,6 +56,27 @@ fn a_refusal_changes_nothing() {
 }
 
 #[test]
+fn limits_are_inclusive() {
+    assert_eq!(set(&mut Rows::new(), b"k", &vec![0; 8_000_000], 100_000, Mode::Atomic), Ok(()));
+    // An empty value has only its metadata, but a swap also names the key of its first chunk.
+    let key = [b'k'; 9_998];
+    assert_eq!(set(&mut Rows::new(), &key, b"", 1, Mode::Atomic), Ok(()));
+    assert_eq!(set(&mut Rows::new(), &key, b"", 1, Mode::Swap), Err(Failure::InvalidArgument));
+}
+
+#[test]
+fn nested_keys_cannot_both_hold_a_value() {
+    for (first, second, deleted) in
+        [(&b"k"[..], &b"k\0x"[..], Ok(())), (b"k\0x", b"k", Err(Failure::InvalidArgument))]
+    {
+        let mut rows = rows_of(first, b"v", 1, 0);
+        assert_eq!(set(&mut rows, second, b"w", 1, Mode::Atomic), Err(Failure::InvalidArgument));
+        assert_eq!(delete(&mut rows, second), deleted);
+        assert_eq!(rows, rows_of(first, b"v", 1, 0));
+    }
+}
+
+#[test]
 fn each_kind_of_tampering_has_its_reason() {
     let read_after = |removed: Option<u32>, key: Vec<u8>, value: &[u8]| {
         let mut rows = three_chunks();
