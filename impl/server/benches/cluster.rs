@@ -26,6 +26,8 @@ enum Work {
     Get,
     Set,
     Increment,
+    /// Half gets and half sets.
+    Mixed,
 }
 
 #[derive(Clone, Copy)]
@@ -61,15 +63,16 @@ enum Client {
 
 impl Client {
     async fn run(&mut self, work: Work, key: u32) -> anyhow::Result<()> {
+        let is_get = matches!(work, Work::Get) || matches!(work, Work::Mixed) && rand::random();
         match self {
             Self::Bare(cluster, rows, prefix) => {
                 let key = format!("{prefix}/{key}").into_bytes();
                 let mut transaction = cluster.create_trx()?;
                 loop {
                     let old = match work {
-                        Work::Set => 0,
-                        Work::Get => return rows.get(&transaction, &key).await.map(drop),
+                        _ if is_get => return rows.get(&transaction, &key).await.map(drop),
                         Work::Increment => rows.get(&transaction, &key).await?,
+                        _ => 0,
                     };
                     rows.set(&transaction, &key, old + 1)?;
                     match transaction.commit().await {
@@ -81,9 +84,9 @@ impl Client {
             Self::Server(stream) => {
                 let (key, mut request) = (Scalar::Int(key.into()).serialize(), Vec::new());
                 frame::write_with(&mut request, |out| match work {
-                    Work::Get => encode::get(&key, out),
-                    Work::Set => encode::set(&key, b"i:1;", out),
+                    _ if is_get => encode::get(&key, out),
                     Work::Increment => encode::increment(&key, b"i:1;", out),
+                    _ => encode::set(&key, b"i:1;", out),
                 });
                 stream.write_all(&request).await?;
                 let mut reply = Vec::with_capacity(64);
@@ -156,7 +159,8 @@ async fn main() -> anyhow::Result<()> {
         "| command | keys | clients | server | same rows | ratio | plain rows | ratio |\n|---|---|---|---|---|---|---|---|"
     );
     let spread = [32, 1].into_iter().flat_map(|clients| {
-        [Work::Get, Work::Set, Work::Increment].map(|work| (work, SPREAD_KEYS, clients))
+        [Work::Mixed, Work::Get, Work::Set, Work::Increment]
+            .map(|work| (work, SPREAD_KEYS, clients))
     });
     for (work, keys, clients) in spread.chain([(Work::Increment, 1, 32)]) {
         let mut rates: [Vec<f64>; 3] = Default::default();
