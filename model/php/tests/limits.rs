@@ -117,9 +117,12 @@ fn values_are_written_for_any_slot_and_an_error_leaves_the_output_alone() {
 
 #[test]
 fn references_around_and_inside_bodies_move_together() {
-    let shapes: [fn(u64) -> String; 4] = [
+    let shapes: [fn(u64) -> String; 6] = [
         |first| format!("a:3:{{i:0;{}i:1;{OBJECT}i:2;r:{};}}", custom("i:1;"), first + 3),
         |first| format!("a:2:{{i:0;{}i:1;R:{};}}", custom("color:5;"), first + 1),
+        |first| format!("a:3:{{i:0;{}i:1;s:4:\"r:3;\";i:2;R:{};}}", custom("i:1;"), first + 3),
+        // Nothing else in a body is respelled.
+        |first| custom(&format!("a:1:{{i:+0;r:{first};}}")),
         // The body's length changes with the reference's.
         |first| custom(&format!("a:8:{{{}i:6;{OBJECT}i:7;r:{};}}", "i:0;N;".repeat(6), first + 8)),
         |first| (0..16).fold(format!("r:{first};"), |body, _| custom(&body)),
@@ -136,6 +139,7 @@ fn what_cannot_be_renumbered_with_certainty_is_refused() {
         custom("x:i:0;r:3;"),
         custom("r:3;more"),
         custom("s:4:\"r:3;\";"),
+        custom("a:2:{i:0;s:4:\"r:3;\";i:1;r:3;}"),
         custom("a:1:{i:0;r:2;}"),
         custom(&format!("a:3:{{i:0;N;i:1;{OBJECT}i:2;r:3;}}")),
         (0..17).fold("r:3;".to_owned(), |body, _| custom(&body)),
@@ -159,4 +163,56 @@ fn a_reference_to_a_serializable_object_itself_is_certain() {
     let mut out = Vec::new();
     Document::parse(text).unwrap().root().write(4, &mut out).unwrap();
     assert_eq!(out, br#"a:2:{i:0;C:1:"A":4:{abcd}i:1;r:5;}"#);
+    let body = custom("abcd");
+    let with_a_duplicate = format!("a:3:{{i:0;N;i:0;{body}i:1;r:5;}}");
+    assert_eq!(field(&with_a_duplicate), Ok(format!("a:2:{{i:0;{body}i:1;r:2;}}")));
+}
+
+#[test]
+fn a_key_may_be_an_escaped_string() {
+    assert_eq!(field(r#"a:1:{S:1:"\61";N;}"#).as_deref(), Ok(r#"a:1:{s:1:"a";N;}"#));
+}
+
+#[test]
+fn a_scanned_value_that_needs_no_renumbering_is_not_copied() {
+    for (text, to) in [("a:1:{i:0;N;}", 4), ("O:1:\"A\":1:{s:1:\"a\";r:1;}", 1)] {
+        let scanned = Scanner::default().renumber(text.as_bytes(), 1, to);
+        assert!(matches!(scanned, Some((std::borrow::Cow::Borrowed(_), _))), "{text}");
+    }
+}
+
+/// The scanner trusts keys that repeat those of the record before, or that count up from 0.
+#[test]
+fn the_scanner_judges_every_small_record_after_every_other() {
+    let keys = ["i:0;", "i:1;", "i:7;", "s:1:\"7\";", "s:1:\"a\";", "s:17:\"a-rather-long-one\";"];
+    let mut bodies = vec![(0, String::new())];
+    for index in 0.. {
+        let (count, body) = bodies[index].clone();
+        if count == 3 {
+            break;
+        }
+        bodies.extend(keys.iter().map(|key| (count + 1, format!("{body}{key}N;"))));
+    }
+    let record = |opening: &str, count: usize, body: &str| format!("{opening}{count}:{{{body}}}");
+    let (mut scanner, openings) = (Scanner::default(), ["a:", "O:8:\"stdClass\":"]);
+    for (opening, (count, body)) in
+        openings.iter().flat_map(|it| bodies[..43].iter().map(move |body| (it, body)))
+    {
+        let first = record(opening, *count, body);
+        for (count, body) in &bodies {
+            for (opening, claim) in
+                [("a:", *count), ("a:", count.saturating_sub(1)), (openings[1], *count)]
+            {
+                let second = record(opening, claim, body);
+                let text = format!("a:3:{{i:0;{first}i:1;{second}i:2;s:9:\"some room\";}}");
+                let printed = Document::parse(text.as_bytes()).map(|it| it.root().serialize());
+                let is_canonical = printed.is_ok_and(|printed| printed.unwrap() == text.as_bytes());
+                assert_eq!(
+                    scanner.renumber(text.as_bytes(), 1, 1).is_some(),
+                    is_canonical,
+                    "{text}"
+                );
+            }
+        }
+    }
 }
