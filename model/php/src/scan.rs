@@ -120,6 +120,7 @@ impl Scanner {
         }
     }
 
+    #[inline(never)]
     fn enum_case(&mut self, input: &[u8], at: usize) -> Option<usize> {
         let name = string(input, at)?;
         Lexer::new(&input[at..]).token().ok()?;
@@ -128,6 +129,7 @@ impl Scanner {
         Some(name.end + 2)
     }
 
+    #[inline(never)]
     fn link(&mut self, input: &[u8], at: usize) -> Option<usize> {
         let (slot, end) = natural(input, at + 2)?;
         let end = past(input, end, b";")?;
@@ -136,6 +138,7 @@ impl Scanner {
         Some(end)
     }
 
+    #[inline(never)]
     fn float(&mut self, input: &[u8], at: usize) -> Option<usize> {
         let Ok(Token::Scalar(float)) = Lexer::new(&input[at..]).token() else { return None };
         self.printed.clear();
@@ -180,6 +183,7 @@ impl Scanner {
     }
 
     /// Scans `count` entries, which follow those with the keys `0..listed` or with the level's keys.
+    #[inline(never)]
     fn new_entries(
         &mut self,
         input: &[u8],
@@ -287,18 +291,28 @@ fn integer(input: &[u8], at: usize) -> Option<(i64, usize)> {
     Some((int, past(input, end, b";")?))
 }
 
-/// Where an integer of up to 15 digits ends. Its digits are counted all at once, since a branch on
-/// each is mispredicted whenever lengths vary.
+/// The top bit of each byte that is no digit. Digits are counted all at once, since a branch on each
+/// is mispredicted whenever lengths vary. A carry spoils only what follows a byte outside ASCII.
+#[inline(always)]
+fn non_digits(bytes: &[u8; 16]) -> u128 {
+    const EACH_BYTE: u128 = u128::MAX / 255;
+    let values = u128::from_le_bytes(*bytes) ^ (EACH_BYTE * b'0' as u128);
+    (values | values.wrapping_add(EACH_BYTE * 0x76)) & (EACH_BYTE * 0x80)
+}
+
+/// How many digits `bytes` start with, if that is a number with no leading zero.
+#[inline(always)]
+fn leading_digits(bytes: &[u8; 16]) -> Option<usize> {
+    let digits = non_digits(bytes).trailing_zeros() as usize / 8;
+    ((digits == 1) | ((digits > 1) & (bytes[0] != b'0'))).then_some(digits)
+}
+
+/// Where an integer of up to 15 digits ends.
 #[inline(always)]
 fn short_integer(input: &[u8], at: usize) -> Option<usize> {
-    const EACH_BYTE: u128 = u128::MAX / 255;
-    let bytes: &[u8; 16] = input.get(at + 2..)?.first_chunk()?;
-    let values = u128::from_le_bytes(*bytes) ^ (EACH_BYTE * b'0' as u128);
-    // A carry can only spoil the bytes after the first that is no digit.
-    let others = (values | values.wrapping_add(EACH_BYTE * 0x76)) & (EACH_BYTE * 0x80);
-    let digits = others.trailing_zeros() as usize / 8;
-    let is_canonical = digits == 1 || (digits > 1 && bytes[0] != b'0');
-    (is_canonical && *bytes.get(digits)? == b';').then_some(at + 3 + digits)
+    let bytes = input.get(at + 2..)?.first_chunk()?;
+    let digits = leading_digits(bytes)?;
+    (*bytes.get(digits)? == b';').then_some(at + 3 + digits)
 }
 
 /// The bytes between the quotes of the token at `at`.
@@ -326,15 +340,16 @@ fn class(input: &[u8], at: usize) -> Option<usize> {
 /// Every decimal of up to 15 digits survives a trip through a double, so it is its own shortest form.
 #[inline(always)]
 fn short_float(input: &[u8], at: usize) -> Option<usize> {
-    const SAFE_LENGTH: usize = 15;
     let start = at + 2 + usize::from(input.get(at + 2) == Some(&b'-'));
-    let (_, mut end) = natural(input, start)?;
-    if input.get(end) == Some(&b'.') {
-        end += 1 + input[end + 1..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let bytes = input.get(start..)?.first_chunk()?;
+    let mut length = leading_digits(bytes)?;
+    if *bytes.get(length)? == b'.' {
+        let others = non_digits(bytes);
+        length = (others & (others - 1)).trailing_zeros() as usize / 8;
         // Below 0.0001 PHP uses an exponent.
-        if matches!(input[end - 1], b'0' | b'.') || past(input, start, b"0.0000").is_some() {
+        if matches!(bytes[length - 1], b'0' | b'.') || bytes.starts_with(b"0.0000") {
             return None;
         }
     }
-    past(input, end, b";").filter(|_| end - start <= SAFE_LENGTH)
+    (*bytes.get(length)? == b';').then_some(start + length + 1)
 }
