@@ -216,3 +216,17 @@ fn the_scanner_judges_every_small_record_after_every_other() {
         }
     }
 }
+
+#[test]
+fn the_scanner_judges_a_number_with_any_byte_in_any_place() {
+    for number in ["i:105;", "i:-7;", "d:10.25;", "d:-0.00012;", "d:123456789012.45;"] {
+        for (at, byte) in (2..number.len()).flat_map(|at| (0..=255).map(move |byte| (at, byte))) {
+            let mut text = [number.as_bytes(), &[b' '; 16]].concat();
+            text[at] = byte;
+            let printed = Document::parse(&text).ok().map(|it| it.root().serialize().unwrap());
+            let canonical = printed.filter(|printed| text.starts_with(printed));
+            let scanned = Scanner::default().renumber(&text, 1, 1).map(|(it, _)| it.into_owned());
+            assert_eq!(scanned, canonical, "{}", text.escape_ascii());
+        }
+    }
+}
