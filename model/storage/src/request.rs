@@ -86,3 +86,31 @@ fn as_array<'d, 'a>(envelope: ValueRef<'d, 'a>) -> Option<ValueRef<'d, 'a>> {
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn envelope(name: &str) -> String {
+        format!(r#"a:2:{{s:3:"cmd";s:{}:"{name}";s:3:"key";i:1;}}"#, name.len())
+    }
+
+    #[test]
+    fn a_command_has_the_name_that_it_was_sent_under() {
+        for name in ["get", "set", "add", "increment", "cas", "delete"] {
+            let request = interpret(envelope(name).as_bytes());
+            assert!(matches!(request, Request::Command { command, .. } if command.name() == name));
+        }
+    }
+
+    /// The vectors allow a server to refuse both, so they do not hold the model to the originals here.
+    #[test]
+    fn of_all_objects_only_an_array_object_is_an_envelope() {
+        let wrapped = |class: &str| {
+            let text = format!(r#"O:11:"{class}":2:{{i:0;i:0;i:1;{}}}"#, envelope("get"));
+            interpret(text.as_bytes())
+        };
+        assert_eq!(wrapped("ArrayObject"), interpret(envelope("get").as_bytes()));
+        assert!(matches!(wrapped("OtherObject"), Request::Refused(_)));
+    }
+}
