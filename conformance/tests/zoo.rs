@@ -37,7 +37,7 @@ fn run(fault: &'static Fault, seed: u64, extent: Extent) -> Report {
     }
     // The usual histories and no more, however busy this machine is.
     options.search.time_limit = Duration::from_secs(600);
-    options.search.shrink_time = Duration::from_secs(600);
+    options.search.shrink_time = Duration::from_secs(240);
     // The vectors have run with the first seed, and are the same for all.
     if extent == Extent::AllHistories {
         options.suite.filter = vec!["generated".to_owned()];

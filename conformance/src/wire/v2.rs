@@ -164,6 +164,7 @@ mod tests {
     use lockstep_wire::encode;
 
     use super::*;
+    use crate::wire::generated::draft::Draft;
     use crate::wire::generated::profiles::PROFILES;
     use crate::wire::script::Action;
 
@@ -190,9 +191,11 @@ mod tests {
     #[test]
     fn a_history_for_2x_keeps_only_what_it_accepts() {
         let profile = PROFILES.iter().find(|profile| profile.info().name == "generated/values");
-        let draft = profile.unwrap().draft(1, 0, false);
+        // Each history leaves out some kinds of value.
+        let drafts = [0, 1, 2, 3].map(|round| profile.unwrap().draft(1, round, false));
         let [(_, refusable), (sent, left)] = [Framing::V1, Framing::V2].map(|framing| {
-            let steps = lower_for(framing, &draft.history(), &Namespace::fresh()).steps;
+            let lower = |draft: &Draft| lower_for(framing, &draft.history(), &Namespace::fresh());
+            let steps: Vec<_> = drafts.iter().flat_map(|draft| lower(draft).steps).collect();
             let requests = steps.iter().filter_map(|step| match &step.action {
                 Action::Send(payload) if payload != PING => Some(may_refuse(payload)),
                 _ => None,

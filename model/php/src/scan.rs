@@ -353,3 +353,46 @@ fn short_float(input: &[u8], at: usize) -> Option<usize> {
     }
     (*bytes.get(length)? == b';').then_some(start + length + 1)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A shortcut that is never taken changes no verdict, so only this shows it.
+    #[test]
+    fn ordinary_text_takes_the_shortcuts() {
+        let padded = |text: &str| format!(" {text}{:16}", "").into_bytes();
+        for text in ["i:0;", "i:10;", "i:987654321012345;"] {
+            assert_eq!(short_integer(&padded(text), 1), Some(1 + text.len()), "{text}");
+        }
+        for text in ["d:0;", "d:-0.0001;", "d:98765.432101234;"] {
+            assert_eq!(short_float(&padded(text), 1), Some(1 + text.len()), "{text}");
+        }
+        assert_eq!(list_key(&padded("i:12;"), 1, 12), Some(6));
+        for key in [r#"s:1:"a";"#, r#"s:17:"a-rather-long-one";"#] {
+            let first = Span { start: 1, end: 1 + key.len() };
+            assert!(repeats(&padded(&key.repeat(2)), first, first.end), "{key}");
+        }
+    }
+
+    #[test]
+    fn digits_are_told_from_every_other_byte() {
+        for byte in 0..=u8::MAX {
+            let mut bytes = [b'5'; 16];
+            bytes[15] = byte;
+            assert_eq!(non_digits(&bytes), u128::from(!byte.is_ascii_digit()) << 127, "{byte}");
+        }
+    }
+
+    #[test]
+    fn what_a_repeated_key_holds_does_not_hide_a_duplicate() {
+        for text in [
+            "a:2:{i:0;a:2:{<a>N;<b>N;}i:1;a:2:{<a>a:2:{<x>N;<a>N;}<a>N;}}",
+            "a:3:{<p>a:1:{<a>N;}<q>a:1:{<a>a:1:{<z>N;}}<p>N;}",
+        ] {
+            let text = text.replace('<', "s:1:\"").replace('>', "\";");
+            assert!(crate::Document::parse(text.as_bytes()).is_ok());
+            assert_eq!(Scanner::default().renumber(text.as_bytes(), 1, 1), None, "{text}");
+        }
+    }
+}

@@ -49,6 +49,7 @@ impl<F: FnMut(&History) -> Retry> Shrinker<F> {
     fn run(&mut self, culprit: usize) -> Result<(), Stop> {
         self.try_without(culprit.min(self.trees.len())..self.trees.len())?;
         self.remove_moves()?;
+        self.grow_spreads()?;
         self.try_all(|step| {
             if let Move::Call { delivery, .. } = step {
                 *delivery = Delivery::Awaited;
@@ -130,6 +131,29 @@ impl<F: FnMut(&History) -> Retry> Shrinker<F> {
             }
             block =
                 if block == 1 { usize::from(self.trees.len() < before) } else { block.div_ceil(2) };
+        }
+        Ok(())
+    }
+
+    /// Where a fault needs so many commands in all, longer spreads can do the work of the other moves.
+    fn grow_spreads(&mut self) -> Result<(), Stop> {
+        while self.trees.len() > FEW_MOVES {
+            let before = self.best.clone();
+            let has_grown = self.try_all(|step| {
+                if let Move::Spread { first, count, operation } = step
+                    && is_small(operation)
+                    && *first + 2 * *count <= LIVE_KEYS
+                {
+                    *count *= 2;
+                }
+            })?;
+            if has_grown {
+                self.remove_moves()?;
+            }
+            if self.trees.len() == before.moves.len() {
+                self.best = before;
+                break;
+            }
         }
         Ok(())
     }
