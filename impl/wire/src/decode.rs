@@ -201,7 +201,9 @@ mod tests {
     #[test]
     fn the_stock_path_agrees_with_the_lenient_one_on_every_damaged_request() {
         let md5 = Scalar::string(&[b'a'; 32]).serialize();
-        let value = br#"a:3:{i:0;E:3:"S:H";i:1;d:1.5;s:1:"a";O:1:"A":1:{s:1:"b";r:5;}}"#;
+        // Slot 6 is an enum both in a `set` and in a `cas`.
+        let value =
+            br#"a:4:{i:0;E:3:"S:H";i:1;E:3:"S:D";i:2;d:1.5;s:1:"a";O:1:"A":1:{s:1:"b";r:6;}}"#;
         let mut payloads = Vec::new();
         for key in [&br#"s:1:"k";"#[..], b"i:-10;", b"d:1.5;", b"b:1;", b"N;"] {
             let mut six: [Vec<u8>; 6] = Default::default();

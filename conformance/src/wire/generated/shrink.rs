@@ -135,24 +135,21 @@ impl<F: FnMut(&History) -> Retry> Shrinker<F> {
         Ok(())
     }
 
-    /// Where a fault needs so many commands in all, longer spreads can do the work of the other moves.
+    /// Where a fault needs so many commands in all, one longer spread can do the work of other moves.
     fn grow_spreads(&mut self) -> Result<(), Stop> {
-        while self.trees.len() > FEW_MOVES {
-            let before = self.best.clone();
-            let has_grown = self.try_all(|step| {
-                if let Move::Spread { first, count, operation } = step
-                    && is_small(operation)
-                    && *first + 2 * *count <= LIVE_KEYS
-                {
-                    *count *= 2;
-                }
-            })?;
-            if has_grown {
+        let length = self.trees.len();
+        for index in (0..length).rev().take_while(|_| length > FEW_MOVES) {
+            let (before, mut candidate) = (self.best.clone(), self.best.clone());
+            let Move::Spread { first, count, operation } = &mut candidate.moves[index] else {
+                continue;
+            };
+            *count *= 2;
+            if is_small(operation) && *first + *count <= LIVE_KEYS && self.try_history(candidate)? {
                 self.remove_moves()?;
-            }
-            if self.trees.len() == before.moves.len() {
+                if self.trees.len() < length {
+                    return self.grow_spreads();
+                }
                 self.best = before;
-                break;
             }
         }
         Ok(())
