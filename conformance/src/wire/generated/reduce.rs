@@ -34,6 +34,12 @@ impl<J: Judge> Reduction<'_, J> {
             let small = self.shrink(&original, purpose);
             self.confirm(small, &original)
         });
+        // Shrinking by luck may have kept only moves that undo each other once they are widened.
+        let reduced = reduced.or_else(|| {
+            let has_spreads = widened(&whole).moves != whole.moves;
+            has_spreads
+                .then(|| self.confirm_widened(&whole, |it| it.is_hang == original.is_hang))?
+        });
         let (history, mut failure, note) = match reduced {
             Some((small, finding)) => {
                 let note = format!("to {} steps, from {}", small.moves.len(), whole.moves.len());
@@ -72,19 +78,25 @@ impl<J: Judge> Reduction<'_, J> {
     /// `small`, or a form of it that fails more reliably, with the failure that it has just shown.
     fn confirm(&mut self, small: History, original: &Finding) -> Option<(History, Finding)> {
         let as_it_is = self.fails(&small).filter(|finding| finding.kind == original.kind);
-        let mut wide = widened(&small);
-        if as_it_is.is_some() && (small.moves.len() <= FEW_MOVES || wide.moves == small.moves) {
+        let has_spreads = widened(&small).moves != small.moves;
+        if as_it_is.is_some() && (small.moves.len() <= FEW_MOVES || !has_spreads) {
             return Some(small).zip(as_it_is);
         }
         // A fault that strikes by chance strikes any command, so there the kind may differ.
-        let is_alike = |finding: &Finding| match as_it_is {
-            Some(_) => finding.kind == original.kind,
-            None if wide.moves == small.moves => finding.kind == original.kind,
-            None => finding.is_hang == original.is_hang,
+        let is_by_chance = as_it_is.is_none() && has_spreads;
+        let is_alike = |finding: &Finding| {
+            finding.kind == original.kind || is_by_chance && finding.is_hang == original.is_hang
         };
-        let Some(finding) = (0..2).find_map(|_| self.fails(&wide).filter(is_alike)) else {
-            return Some(small).zip(as_it_is);
-        };
+        self.confirm_widened(&small, is_alike).or(Some(small).zip(as_it_is))
+    }
+
+    fn confirm_widened(
+        &mut self,
+        history: &History,
+        is_alike: impl Fn(&Finding) -> bool,
+    ) -> Option<(History, Finding)> {
+        let mut wide = widened(history);
+        let finding = (0..2).find_map(|_| self.fails(&wide).filter(&is_alike))?;
         // A spread reads all its replies before the next move is sent, so no later move matters.
         if matches!(wide.moves.get(finding.culprit - 1), Some(Move::Spread { .. })) {
             wide.moves.truncate(finding.culprit);
