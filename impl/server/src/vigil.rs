@@ -3,6 +3,8 @@
 //! A PHP client waits for each reply before it sends again, so a server is idle in between. Waking
 //! its core takes longer than the request does, and the sender pays for that.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
@@ -20,11 +22,17 @@ const PAYING_REQUESTS: u32 = 8;
 const RESTS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(128));
 
 #[derive(Debug, Default)]
-pub(crate) struct Vigil(Notify);
+pub(crate) struct Vigil {
+    activity: Notify,
+    /// Notifying is a write, which threads would contend for even with nobody listening.
+    is_kept: AtomicBool,
+}
 
 impl Vigil {
     pub fn note_activity(&self) {
-        self.0.notify_one();
+        if self.is_kept.load(Relaxed) {
+            self.activity.notify_one();
+        }
     }
 
     /// Keeps the runtime polling after each request, while that pays.
@@ -33,9 +41,10 @@ impl Vigil {
         if Handle::current().metrics().num_workers() > 1 {
             return;
         }
+        self.is_kept.store(true, Relaxed);
         let mut rest = RESTS.0;
         loop {
-            self.0.notified().await;
+            self.activity.notified().await;
             if self.poll_while_active().await >= PAYING_REQUESTS {
                 rest = RESTS.0;
             } else {
@@ -52,7 +61,7 @@ impl Vigil {
             // With a task that yields, the runtime looks for input instead of waiting for it.
             yield_now().await;
             let now = Instant::now();
-            if self.0.notified().now_or_never().is_some() {
+            if self.activity.notified().now_or_never().is_some() {
                 (latest, caught) = (now, caught.saturating_add(1));
                 continue;
             }

@@ -7,7 +7,7 @@ use super::history::{History, Move};
 use super::profiles::Profile;
 use super::save::vector_text;
 use super::search::{Finding, Judge, Purpose, attempt};
-use super::shrink::{FEW_MOVES, Retry, shrink, widened};
+use super::shrink::{FEW_MOVES, Retry, can_widen, shrink, widened};
 use crate::interrupt;
 use crate::namespace::Namespace;
 use crate::report::Failure;
@@ -36,8 +36,7 @@ impl<J: Judge> Reduction<'_, J> {
         });
         // Shrinking by luck may have kept only moves that undo each other once they are widened.
         let reduced = reduced.or_else(|| {
-            let has_spreads = widened(&whole).moves != whole.moves;
-            has_spreads
+            can_widen(&whole)
                 .then(|| self.confirm_widened(&whole, |it| it.is_hang == original.is_hang))?
         });
         let (history, mut failure, note) = match reduced {
@@ -78,7 +77,7 @@ impl<J: Judge> Reduction<'_, J> {
     /// `small`, or a form of it that fails more reliably, with the failure that it has just shown.
     fn confirm(&mut self, small: History, original: &Finding) -> Option<(History, Finding)> {
         let as_it_is = self.fails(&small).filter(|finding| finding.kind == original.kind);
-        let has_spreads = widened(&small).moves != small.moves;
+        let has_spreads = can_widen(&small);
         if as_it_is.is_some() && (small.moves.len() <= FEW_MOVES || !has_spreads) {
             return Some(small).zip(as_it_is);
         }

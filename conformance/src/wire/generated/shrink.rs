@@ -213,6 +213,11 @@ pub fn widened(history: &History) -> History {
     wide
 }
 
+/// Whether [`widened`] would change `history`.
+pub fn can_widen(history: &History) -> bool {
+    widened(history).moves != history.moves
+}
+
 fn is_small(operation: &Operation) -> bool {
     !matches!(operation, Operation::Set(ValueSpec::Bulk(_)) | Operation::Add(ValueSpec::Bulk(_)))
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
-
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 

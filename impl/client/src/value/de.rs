@@ -201,10 +201,13 @@ impl Entries<'_, '_> {
         value.map_err(|error| error.inside(&self.key))
     }
 
-    /// The name that PHP code uses for the property, unless the struct asks for the
-    /// full name or a later property hides this one.
-    fn property_name(&mut self) -> Result<Key<'_>> {
-        let Key::String(name) = &self.key else { return Ok(self.key.to_key()) };
+    /// An array's key, or the name that PHP code uses for a property, unless the struct asks for
+    /// the full name or a later property hides this one.
+    fn name(&mut self) -> Result<Key<'_>> {
+        let name = match &self.key {
+            Key::String(name) if !matches!(self.parent.token, Token::Array(_)) => name,
+            key => return Ok(key.to_key()),
+        };
         let plain = plain_property_name(name);
         if plain.len() == name.len() || self.fields.iter().any(|field| field.as_bytes() == &**name)
         {
@@ -249,7 +252,6 @@ impl<'de> de::MapAccess<'de> for Entries<'_, '_> {
         if !self.advance()? {
             return Ok(None);
         }
-        let is_array = matches!(self.parent.token, Token::Array(_));
         // A field that is found by its bytes is known to be UTF-8.
         if let Key::String(key) = &self.key
             && let Some(field) =
@@ -258,7 +260,7 @@ impl<'de> de::MapAccess<'de> for Entries<'_, '_> {
             let field = seed.deserialize(StrDeserializer::<ValueError>::new(field));
             return field.map(Some).map_err(|error| error.inside(&self.key));
         }
-        let name = if is_array { self.key.to_key() } else { self.property_name()? };
+        let name = self.name()?;
         seed.deserialize(KeyReader(name)).map(Some).map_err(|error| error.inside(&self.key))
     }
 
