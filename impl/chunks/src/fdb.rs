@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 pub use foundationdb;
-use foundationdb::api::{FdbApiBuilder, NetworkAutoStop};
-use foundationdb::options::{StreamingMode, TransactionOption};
+use foundationdb::api::{FdbApiBuilder, NetworkAutoStop, NetworkBuilder};
+use foundationdb::options::{NetworkOption, StreamingMode, TransactionOption};
 use foundationdb::{FdbError, RangeOption};
 
 use crate::{Engine, EngineError, Isolation, Page, Row, Transaction};
@@ -31,10 +31,23 @@ impl Network {
     /// # Panics
     ///
     /// If the thread has been started before, by this or by [`foundationdb::boot`].
-    #[expect(unsafe_code)]
     pub fn start() -> Result<Self, EngineError> {
+        Self::start_with([])
+    }
+
+    /// As [`Network::start`], for a program that puts concurrent work into one transaction itself.
+    /// By default, FoundationDB's client holds each transaction back for half a round trip, so that
+    /// others can share its request for a read version.
+    pub fn start_eager() -> Result<Self, EngineError> {
+        Self::start_with([NetworkOption::Knob("grv_batch_timeout=0".to_owned())])
+    }
+
+    #[expect(unsafe_code)]
+    fn start_with(options: impl IntoIterator<Item = NetworkOption>) -> Result<Self, EngineError> {
+        let builder = FdbApiBuilder::default().build()?;
+        let builder = options.into_iter().try_fold(builder, NetworkBuilder::set_option)?;
         // SAFETY: `boot` asks that its result be dropped before the process exits, as this type does.
-        Ok(Self { _stops_when_dropped: unsafe { FdbApiBuilder::default().build()?.boot()? } })
+        Ok(Self { _stops_when_dropped: unsafe { builder.boot()? } })
     }
 
     /// Opens a cluster file. Nothing is sent until the first transaction.

@@ -37,7 +37,7 @@ pub use engine::{Engine, EngineError, Isolation, Page, Row, Transaction, read_ra
 pub use error::{Corruption, Error, InvalidArgument};
 pub use faults::Faulty;
 pub use memory::Memory;
-pub use read::{get, get_at_most, get_snapshot};
+pub use read::{Reading, get, get_at_most, get_snapshot};
 pub use retry::{Attempts, OnUnknown};
 pub use staged::Staged;
 pub use sweep::Swept;

@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 use crate::engine::key_after;
 use crate::layout::{Keys, Metadata};
 use crate::limits::{ATOMIC_BYTES, PAGE_BYTES, VALUE_BYTES};
-use crate::{Corruption, EngineError, Error, Isolation, Row, Transaction};
+use crate::{Corruption, EngineError, Error, Isolation, Page, Row, Transaction};
 
 /// Range reads under way at once for one value: about 3 MB in flight.
 const CONCURRENT_READS: usize = 32;
@@ -32,39 +32,72 @@ pub async fn get_at_most(
     max_size: usize,
     isolation: Isolation,
 ) -> Result<Option<Vec<u8>>, Error> {
-    let keys = Keys(key).check(2)?;
-    let metadata_key = keys.metadata();
-    // Generation 0 follows the metadata, so one round trip reads a small value that was written atomically.
-    let generation_zero = keys.generation(0);
-    let first = transaction.page(&metadata_key..&generation_zero.end, None, isolation).await?;
-    let Some(record) = first.rows.first().filter(|row| row.key == metadata_key) else {
-        return Ok(None);
-    };
-    let metadata = Metadata::decode(&record.value)?;
-    let mut assembly = Assembly::new(keys, metadata, max_size)?;
-    if metadata.count == 0 {
-        return Ok(Some(Vec::new()));
+    let Some(reading) = Reading::start(transaction, key, isolation).await? else { return Ok(None) };
+    reading.finish(max_size).await.map(Some)
+}
+
+/// A read after its first round trip, for a caller that decides by the length whether to go on.
+#[derive(Debug)]
+pub struct Reading<'a, T> {
+    transaction: &'a T,
+    isolation: Isolation,
+    keys: Keys<'a>,
+    metadata: Metadata,
+    first: Page,
+}
+
+impl<'a, T: Transaction> Reading<'a, T> {
+    /// `None` if there is no value under `key`.
+    pub async fn start(
+        transaction: &'a T,
+        key: &'a [u8],
+        isolation: Isolation,
+    ) -> Result<Option<Self>, Error> {
+        let keys = Keys(key).check(2)?;
+        let metadata_key = keys.metadata();
+        // Generation 0 follows the metadata, so one round trip reads a small value that was written atomically.
+        let first =
+            transaction.page(&metadata_key..&keys.generation(0).end, None, isolation).await?;
+        let Some(record) = first.rows.first().filter(|row| row.key == metadata_key) else {
+            return Ok(None);
+        };
+        let metadata = Metadata::decode(&record.value)?;
+        Ok(Some(Self { transaction, isolation, keys, metadata, first }))
     }
 
-    let mut rest = keys.generation(metadata.generation);
-    if metadata.generation == 0 {
-        first
-            .rows
-            .iter()
-            .filter(|row| row.key >= rest.start)
-            .try_for_each(|row| assembly.push(row))?;
-        let Some(next) = first.next_key() else { return Ok(Some(assembly.finish()?)) };
-        rest.start = rest.start.max(next);
+    /// The length that the value's metadata declares.
+    pub fn length(&self) -> u64 {
+        self.metadata.length
     }
-    let mut pieces = stream::iter(pieces(keys, metadata, assembly.next_index, rest))
-        .map(|piece| read_piece(transaction, piece, isolation))
-        .buffered(CONCURRENT_READS);
-    while let Some(piece) = pieces.next().await {
-        let (rows, through) = piece?;
-        rows.iter().try_for_each(|row| assembly.push(row))?;
-        assembly.expect_chunks(through)?;
+
+    /// Reads the rest. A value longer than `max_size` is [`Error::TooLarge`] and is not fetched.
+    pub async fn finish(self, max_size: usize) -> Result<Vec<u8>, Error> {
+        let Self { transaction, isolation, keys, metadata, first } = self;
+        let mut assembly = Assembly::new(keys, metadata, max_size)?;
+        if metadata.count == 0 {
+            return Ok(Vec::new());
+        }
+
+        let mut rest = keys.generation(metadata.generation);
+        if metadata.generation == 0 {
+            first
+                .rows
+                .iter()
+                .filter(|row| row.key >= rest.start)
+                .try_for_each(|row| assembly.push(row))?;
+            let Some(next) = first.next_key() else { return Ok(assembly.finish()?) };
+            rest.start = rest.start.max(next);
+        }
+        let mut pieces = stream::iter(pieces(keys, metadata, assembly.next_index, rest))
+            .map(|piece| read_piece(transaction, piece, isolation))
+            .buffered(CONCURRENT_READS);
+        while let Some(piece) = pieces.next().await {
+            let (rows, through) = piece?;
+            rows.iter().try_for_each(|row| assembly.push(row))?;
+            assembly.expect_chunks(through)?;
+        }
+        Ok(assembly.finish()?)
     }
-    Ok(Some(assembly.finish()?))
 }
 
 /// A part of the active generation that one page is expected to cover.

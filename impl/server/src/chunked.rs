@@ -92,20 +92,31 @@ impl<E: Engine + 'static> ChunkedStore<E> {
         self.0.queue.lock().expect("nothing panics while it holds the lock")
     }
 
+    /// Starts what waits, once the other connections that have input have been read. Otherwise the
+    /// first few of a burst would each take a lane alone, and the rest would wait a whole transaction.
+    fn dispatch_soon(&self) {
+        let store = self.clone();
+        tokio::spawn(async move {
+            tokio::task::yield_now().await;
+            let batches = store.queue().dispatch();
+            batches.into_iter().for_each(|jobs| store.start(jobs));
+        });
+    }
+
     /// Runs a batch on a task of its own, so that it ends even if its clients leave.
     fn start(&self, jobs: Vec<Job>) {
         let store = self.clone();
         tokio::spawn(async move {
             let outcomes = batch::run(&store.0.database, &jobs).await;
-            let next = store.queue().finish(&jobs, store.0.database.options().timeout);
-            jobs.into_iter().zip(outcomes).for_each(|(job, outcome)| job.answer(outcome));
+            let timeout = store.0.database.options().timeout;
+            let next = store.queue().finish(jobs.into_iter().zip(outcomes), timeout);
             next.into_iter().for_each(|jobs| store.start(jobs));
         });
     }
 }
 
 /// The replies to the first requests of a job, and why the next one failed, if it did.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Outcome {
     replies: Vec<Bytes>,
     failure: Option<Failure>,
@@ -126,28 +137,20 @@ impl<E: Engine + 'static> Store for ChunkedStore<E> {
         /// A shorter reply is cheaper to copy than to write from where it is.
         const SHARED_BYTES: usize = 4096;
 
-        // A batch that has read too much leaves its last jobs untouched.
-        loop {
-            let (sender, answer) = oneshot::channel();
-            let job = Job::new(&self.0.layout, requests, sender);
-            let runnable = self.queue().submit(job);
-            if let Some(job) = runnable {
-                self.start(vec![job]);
-            }
-            let Outcome { replies: payloads, failure } = answer.await?;
-            let count = payloads.len();
-            for payload in payloads {
-                if payload.len() < SHARED_BYTES {
-                    replies.push(&payload)
-                } else {
-                    replies.push_shared(payload)
-                }
-            }
-            match failure {
-                Some(failure) => return Err(failure),
-                None if count > 0 => return Ok(count),
-                None => {}
+        let (sender, answer) = oneshot::channel();
+        let job = Job::new(&self.0.layout, requests, sender);
+        if self.queue().submit(job) {
+            self.dispatch_soon();
+        }
+        let Outcome { replies: payloads, failure } = answer.await?;
+        let count = payloads.len();
+        for payload in payloads {
+            if payload.len() < SHARED_BYTES {
+                replies.push(&payload)
+            } else {
+                replies.push_shared(payload)
             }
         }
+        failure.map_or(Ok(count), Err)
     }
 }

@@ -1,15 +1,17 @@
 //! The durable store on the in-memory engine. Its behaviour under faults is tested in `conformance`.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::future::join_all;
-use lockstep_chunks::{Engine, EngineError, Memory, Transaction};
+use lockstep_chunks::{Engine, EngineError, Isolation, Memory, Page, Transaction};
 use lockstep_php::Scalar;
-use lockstep_server::{BackgroundServer, ChunkedStore};
-use lockstep_wire::{encode, frame};
+use lockstep_server::{BackgroundServer, ChunkedStore, Replies, Store};
+use lockstep_wire::{Command, Request, encode, frame};
 use md5::{Digest, Md5};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -17,24 +19,66 @@ use tokio::net::TcpStream;
 const TRUE: &[u8] = b"b:1;";
 const FALSE: &[u8] = b"b:0;";
 
-/// Counts transactions, and can be cut off.
+/// Counts transactions and the bytes that they read, and can be cut off.
 #[derive(Default)]
 struct Watched {
     memory: Memory,
     transactions: AtomicUsize,
+    bytes_read: Arc<AtomicUsize>,
     unreachable: AtomicBool,
 }
 
+struct Metered(<Memory as Engine>::Transaction, Arc<AtomicUsize>);
+
 impl Engine for Watched {
-    type Transaction = <Memory as Engine>::Transaction;
+    type Transaction = Metered;
 
     fn begin(&self, timeout: Duration) -> Result<Self::Transaction, EngineError> {
         self.transactions.fetch_add(1, Relaxed);
         if self.unreachable.load(Relaxed) {
             Err(EngineError::TIMED_OUT)
         } else {
-            self.memory.begin(timeout)
+            Ok(Metered(self.memory.begin(timeout)?, self.bytes_read.clone()))
         }
+    }
+}
+
+impl Transaction for Metered {
+    async fn page(
+        &self,
+        range: Range<&[u8]>,
+        limit: Option<usize>,
+        isolation: Isolation,
+    ) -> Result<Page, EngineError> {
+        let page = self.0.page(range, limit, isolation).await?;
+        self.1.fetch_add(page.rows.iter().map(|row| row.value.len()).sum(), Relaxed);
+        // As on a cluster, a read is paid for before its result is wanted.
+        tokio::task::yield_now().await;
+        Ok(page)
+    }
+
+    async fn get(&self, key: &[u8], isolation: Isolation) -> Result<Option<Bytes>, EngineError> {
+        self.0.get(key, isolation).await
+    }
+
+    async fn read_version(&self) -> Result<i64, EngineError> {
+        self.0.read_version().await
+    }
+
+    fn promise_reads_first(&self) -> Result<(), EngineError> {
+        self.0.promise_reads_first()
+    }
+
+    fn set(&self, key: &[u8], value: &[u8]) {
+        self.0.set(key, value);
+    }
+
+    fn clear(&self, range: Range<&[u8]>) {
+        self.0.clear(range);
+    }
+
+    async fn commit(self) -> Result<(), EngineError> {
+        self.0.commit().await
     }
 }
 
@@ -172,6 +216,30 @@ async fn a_pipeline_of_large_reads_is_answered_in_full() {
 }
 
 #[tokio::test]
+async fn large_reads_fetch_little_more_than_they_return() {
+    let engine = Arc::<Watched>::default();
+    let server = server(&engine, "").await;
+    let value = text(vec![7; 120_000]);
+    let keys = || (0..500).map(|key: u32| key.to_string());
+    ask(&server, &keys().map(|key| set(key, &value)).collect::<Vec<_>>()).await;
+    let fetched = || engine.bytes_read.swap(0, Relaxed) as f64 / value.len() as f64;
+
+    assert!(ask(&server, &[get("0")]).await == [&value[..]]);
+    assert!(fetched() < 1.01, "a lone value is fetched once");
+    assert!(ask(&server, &keys().map(get).collect::<Vec<_>>()).await == vec![&value[..]; 500]);
+    assert!(fetched() < 3.0 * 500.0, "what a batch leaves for later is not fetched by each batch");
+}
+
+#[tokio::test]
+async fn a_command_behind_a_postponed_read_waits_for_it() {
+    let server = server(&Arc::default(), "").await;
+    let large = text(vec![7; 5_000_000]);
+    ask(&server, &[set("large", &large), set("n", b"i:1;")]).await;
+    let pipeline = [get("large"), increment("n"), set("n", b"i:10;"), increment("n"), get("large")];
+    assert!(ask(&server, &pipeline).await == [&large, &b"i:2;"[..], TRUE, b"i:11;", &large]);
+}
+
+#[tokio::test]
 async fn pipelines_on_a_hot_key_share_transactions_and_keep_their_order() {
     let engine = Arc::default();
     let server = server(&engine, "").await;
@@ -189,6 +257,28 @@ async fn pipelines_on_a_hot_key_share_transactions_and_keep_their_order() {
     all.sort_unstable();
     assert!(all.into_iter().eq(1..=8000));
     assert!(engine.transactions.load(Relaxed) < 400);
+}
+
+#[tokio::test]
+async fn commands_that_arrive_together_share_transactions() {
+    let engine = Arc::<Watched>::default();
+    let store = ChunkedStore::open(engine.clone(), "", Duration::from_secs(60)).await.unwrap();
+    let transactions_for = async |command: Command<'static>| {
+        engine.transactions.store(0, Relaxed);
+        let connections = (0..32).map(|key| {
+            let (store, command) = (store.clone(), command.clone());
+            let requests = [Request { key: vec![key].into(), command }];
+            tokio::spawn(async move { store.execute(&requests, &mut Replies::default()).await })
+        });
+        for ran in join_all(connections).await {
+            assert_eq!(ran.unwrap().unwrap(), 1);
+        }
+        engine.transactions.load(Relaxed)
+    };
+    assert_eq!(transactions_for(Command::Set(b"i:1;".into())).await, 1);
+    assert_eq!(transactions_for(Command::Get).await, 1);
+    transactions_for(Command::Set(text(vec![7; 1_100_000]).into())).await;
+    assert_eq!(transactions_for(Command::Get).await, 8, "a batch stops reading at 4 MiB");
 }
 
 #[tokio::test]

@@ -3,10 +3,11 @@
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
 use lockstep_chunks::limits::{ATOMIC_BYTES, VALUE_BYTES};
 use lockstep_chunks::{
-    Database, Engine, Error, Isolation, OnUnknown, Staged, Transaction, Write, delete_unchecked,
-    get_at_most,
+    Database, Engine, Error, Isolation, OnUnknown, Reading, Staged, Transaction, Write,
+    delete_unchecked,
 };
 use lockstep_wire::Command;
 
@@ -14,8 +15,10 @@ use super::Outcome;
 use super::queue::{Job, value_of};
 use crate::command::{Change, Reply, apply};
 
-/// Values of one chunk are read all at once. Larger ones are read in turn, until a batch has this much of them.
-const LARGE_READ_BYTES: usize = 4 << 20;
+/// Once a batch has read this much, it leaves its other reads for a later one.
+const READ_BYTES: u64 = 4 << 20;
+/// A value's length comes with its first chunk, so this also bounds the chunks that a batch reads in vain.
+const CONCURRENT_READS: usize = 64;
 
 /// The outcome of each job.
 pub(super) async fn run(database: &Database<impl Engine>, jobs: &[Job]) -> Vec<Outcome> {
@@ -67,7 +70,6 @@ async fn commit(
             isolation,
             values: HashMap::default(),
             changed: HashSet::default(),
-            large_bytes: 0,
         };
         let outcomes = view.run(jobs, staged).await;
         let done = if view.changed.is_empty() && staged.is_none() {
@@ -87,11 +89,17 @@ struct View<'a, T> {
     isolation: Isolation,
     values: HashMap<&'a Bytes, Result<Option<Bytes>, Error>>,
     changed: HashSet<&'a Bytes>,
-    large_bytes: usize,
 }
 
 fn is_blind(command: &Command<'_>) -> bool {
     matches!(command, Command::Set(_) | Command::Delete)
+}
+
+async fn finish(
+    start: Result<Option<Reading<'_, impl Transaction>>, Error>,
+) -> Result<Option<Vec<u8>>, Error> {
+    let Some(reading) = start? else { return Ok(None) };
+    reading.finish(usize::MAX).await.map(Some)
 }
 
 /// A corrupted value fails the commands that read it. An engine's error fails the attempt.
@@ -108,11 +116,8 @@ impl<'a, T: Transaction> View<'a, T> {
         jobs: &'a [Job],
         staged: Option<&Staged>,
     ) -> Result<Option<Vec<Outcome>>, Error> {
-        self.read_small_values(jobs).await?;
-        let mut outcomes = Vec::with_capacity(jobs.len());
-        for job in jobs {
-            outcomes.push(self.run_job(job).await?);
-        }
+        self.read_values(jobs).await?;
+        let outcomes = jobs.iter().map(|job| self.run_job(job)).collect();
         match staged {
             None => self.write_changes()?,
             Some(staged) if self.changed.is_empty() => staged.discard(self.transaction).await?,
@@ -121,41 +126,45 @@ impl<'a, T: Transaction> View<'a, T> {
         Ok(Some(outcomes))
     }
 
-    async fn read_small_values(&mut self, jobs: &'a [Job]) -> Result<(), Error> {
+    /// Reads the keys whose first command needs their value, until it has [`READ_BYTES`]. They are
+    /// taken in the order of the commands, so the first job always gets on.
+    async fn read_values(&mut self, jobs: &'a [Job]) -> Result<(), Error> {
         let mut seen = HashSet::default();
         let commands = jobs.iter().flat_map(|job| &job.commands);
         let keys: Vec<&Bytes> = commands
             .filter(|(key, command)| seen.insert(key) && !is_blind(command))
             .map(|(key, _)| key)
             .collect();
-        let reads =
-            keys.iter().map(|key| get_at_most(self.transaction, key, VALUE_BYTES, self.isolation));
-        for (key, read) in keys.iter().zip(join_all(reads).await) {
-            if !matches!(read, Err(Error::TooLarge { .. })) {
-                self.values.insert(key, per_key(read)?);
-            }
+        let mut starts = stream::iter(0..keys.len())
+            .map(|index| Reading::start(self.transaction, keys[index], self.isolation))
+            .buffered(CONCURRENT_READS);
+        let (mut reads, mut room) = (Vec::with_capacity(keys.len()), READ_BYTES);
+        while room > 0
+            && let Some(start) = starts.next().await
+        {
+            room = room.saturating_sub(start.iter().flatten().map(Reading::length).sum());
+            reads.push(finish(start));
+        }
+        drop(starts);
+        for (key, read) in keys.into_iter().zip(join_all(reads).await) {
+            self.values.insert(key, per_key(read)?);
         }
         Ok(())
     }
 
-    async fn run_job(&mut self, job: &'a Job) -> Result<Outcome, Error> {
+    /// Stops before a command whose value was not read.
+    fn run_job(&mut self, job: &'a Job) -> Outcome {
         let mut replies = Vec::with_capacity(job.commands.len());
         for (key, command) in &job.commands {
             if !is_blind(command) && !self.values.contains_key(key) {
-                if self.large_bytes >= LARGE_READ_BYTES {
-                    break;
-                }
-                let read = get_at_most(self.transaction, key, usize::MAX, self.isolation).await;
-                let read = per_key(read)?;
-                self.large_bytes += read.iter().flatten().map(Bytes::len).sum::<usize>();
-                self.values.insert(key, read);
+                break;
             }
             match self.run_command(key, command) {
                 Ok(reply) => replies.push(reply),
-                failure => return Ok(Outcome { replies, failure: failure.err() }),
+                failure => return Outcome { replies, failure: failure.err() },
             }
         }
-        Ok(Outcome { replies, failure: None })
+        Outcome { replies, failure: None }
     }
 
     fn run_command(

@@ -1,7 +1,7 @@
 //! Which commands share a transaction.
 //!
 //! Batches that run at the same time have no key in common, so a server never conflicts with
-//! itself. Whatever has to wait, for a key or for a free lane, goes into the next batch together.
+//! itself. Whatever arrives together, or has to wait for a key or a free lane, forms one batch.
 
 use std::borrow::Cow;
 use std::collections::hash_map::Entry;
@@ -16,7 +16,7 @@ use super::Outcome;
 use super::keys::Layout;
 
 /// Batches under way at once.
-const LANES: usize = 4;
+const LANES: usize = 8;
 /// These bound a batch, except that one command always fits.
 const BATCH_COMMANDS: usize = 512;
 const BATCH_BYTES: usize = 1 << 20;
@@ -70,11 +70,6 @@ impl Job {
         job
     }
 
-    pub fn answer(self, outcome: Outcome) {
-        // The connection may have been shut down.
-        let _ = self.sender.send(outcome);
-    }
-
     fn keys(&self) -> impl Iterator<Item = &Bytes> {
         self.commands.iter().map(|(key, _)| key)
     }
@@ -88,40 +83,56 @@ pub(super) struct Queue {
     /// The keys of running batches.
     busy: HashSet<Bytes>,
     running: usize,
+    /// Whether a call to [`Queue::dispatch`] is on its way.
+    is_dispatch_due: bool,
 }
 
 impl Queue {
-    /// Hands the job back if it is to run now, as a batch of its own.
-    pub fn submit(&mut self, job: Job) -> Option<Job> {
-        let runnable = self.running < LANES && job.keys().all(|key| !self.demand.contains_key(key));
+    /// Adds a job, and says whether the caller must see to a [dispatch](Queue::dispatch). If not,
+    /// one is due already, or the end of another batch will start the job.
+    pub fn submit(&mut self, job: Job) -> bool {
+        let needs_dispatch = !self.is_dispatch_due
+            && self.running < LANES
+            && job.keys().all(|key| !self.demand.contains_key(key));
+        self.is_dispatch_due |= needs_dispatch;
         job.keys().for_each(|key| *self.demand.entry(key.clone()).or_default() += 1);
-        if !runnable {
-            self.waiting.push(job);
-            return None;
-        }
-        self.running += 1;
-        self.busy.extend(job.keys().cloned());
-        Some(job)
+        self.waiting.push(job);
+        needs_dispatch
     }
 
-    /// Ends a batch, fails the jobs that have waited longer than `timeout`, and returns the batches to start.
-    pub fn finish(&mut self, jobs: &[Job], timeout: Duration) -> Vec<Vec<Job>> {
-        self.running -= 1;
-        for job in jobs {
-            job.keys().for_each(|key| _ = self.busy.remove(key));
-            self.forget(job);
-        }
-        let expired = self.waiting.iter().take_while(|job| job.since.elapsed() > timeout).count();
-        for job in self.waiting.drain(..expired).collect::<Vec<_>>() {
-            self.forget(&job);
-            job.answer(Outcome::failed(format!(
-                "FoundationDB kept a command waiting for more than {timeout:?}"
-            )));
-        }
+    /// The batches to start.
+    pub fn dispatch(&mut self) -> Vec<Vec<Job>> {
+        self.is_dispatch_due = false;
         std::iter::from_fn(|| self.next_batch()).collect()
     }
 
-    fn forget(&mut self, job: &Job) {
+    /// Ends a batch, fails the jobs that have waited longer than `timeout`, and returns the batches to start.
+    pub fn finish(
+        &mut self,
+        batch: impl Iterator<Item = (Job, Outcome)>,
+        timeout: Duration,
+    ) -> Vec<Vec<Job>> {
+        self.running -= 1;
+        // A batch that has read enough leaves its last jobs untouched. They keep their turn.
+        let mut untouched = Vec::new();
+        for (job, outcome) in batch {
+            job.keys().for_each(|key| _ = self.busy.remove(key));
+            if outcome.replies.is_empty() && outcome.failure.is_none() {
+                untouched.push(job);
+            } else {
+                self.answer(job, outcome);
+            }
+        }
+        self.waiting.splice(..0, untouched);
+        let expired = self.waiting.iter().take_while(|job| job.since.elapsed() > timeout).count();
+        for job in self.waiting.drain(..expired).collect::<Vec<_>>() {
+            let cause = format!("FoundationDB kept a command waiting for more than {timeout:?}");
+            self.answer(job, Outcome::failed(cause));
+        }
+        self.dispatch()
+    }
+
+    fn answer(&mut self, job: Job, outcome: Outcome) {
         for key in job.keys() {
             if let Entry::Occupied(mut demand) = self.demand.entry(key.clone()) {
                 *demand.get_mut() -= 1;
@@ -130,6 +141,8 @@ impl Queue {
                 }
             }
         }
+        // The connection may have been shut down.
+        let _ = job.sender.send(outcome);
     }
 
     fn next_batch(&mut self) -> Option<Vec<Job>> {

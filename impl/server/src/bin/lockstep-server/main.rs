@@ -57,7 +57,7 @@ fn start_log(format: LogFormat) -> WorkerGuard {
 #[cfg(feature = "fdb")]
 async fn run_on_cluster(options: &Options, cluster_file: &Path) -> Result<()> {
     let context = || format!("cannot use the FoundationDB cluster of {}", cluster_file.display());
-    let network = lockstep_chunks::fdb::Network::start()?;
+    let network = lockstep_chunks::fdb::Network::start_eager()?;
     let cluster = network.connect(cluster_file).with_context(context)?;
     let (prefix, timeout) = (&options.fdb_prefix, options.fdb_timeout);
     let store = lockstep_server::ChunkedStore::open(cluster, prefix, timeout).await;
