@@ -21,7 +21,7 @@ use lockstep_wire::{encode, frame};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-const ROUNDS: usize = 11;
+const ROUNDS: usize = 25;
 const ROUND: Duration = Duration::from_millis(200);
 const CLIENTS: usize = 32;
 

@@ -19,16 +19,23 @@ use tokio::net::TcpStream;
 const TRUE: &[u8] = b"b:1;";
 const FALSE: &[u8] = b"b:0;";
 
-/// Counts transactions and the bytes that they read, and can be cut off.
+/// Counts transactions and the bytes that they read, and can be held up or cut off.
 #[derive(Default)]
 struct Watched {
     memory: Memory,
     transactions: AtomicUsize,
-    bytes_read: Arc<AtomicUsize>,
+    reads: Arc<Reads>,
     unreachable: AtomicBool,
 }
 
-struct Metered(<Memory as Engine>::Transaction, Arc<AtomicUsize>);
+#[derive(Default)]
+struct Reads {
+    bytes: AtomicUsize,
+    /// No read ends while this is locked.
+    gate: tokio::sync::Mutex<()>,
+}
+
+struct Metered(<Memory as Engine>::Transaction, Arc<Reads>);
 
 impl Engine for Watched {
     type Transaction = Metered;
@@ -38,7 +45,7 @@ impl Engine for Watched {
         if self.unreachable.load(Relaxed) {
             Err(EngineError::TIMED_OUT)
         } else {
-            Ok(Metered(self.memory.begin(timeout)?, self.bytes_read.clone()))
+            Ok(Metered(self.memory.begin(timeout)?, self.reads.clone()))
         }
     }
 }
@@ -51,9 +58,10 @@ impl Transaction for Metered {
         isolation: Isolation,
     ) -> Result<Page, EngineError> {
         let page = self.0.page(range, limit, isolation).await?;
-        self.1.fetch_add(page.rows.iter().map(|row| row.value.len()).sum(), Relaxed);
+        self.1.bytes.fetch_add(page.rows.iter().map(|row| row.value.len()).sum(), Relaxed);
         // As on a cluster, a read is paid for before its result is wanted.
         tokio::task::yield_now().await;
+        drop(self.1.gate.lock().await);
         Ok(page)
     }
 
@@ -222,7 +230,7 @@ async fn large_reads_fetch_little_more_than_they_return() {
     let value = text(vec![7; 120_000]);
     let keys = || (0..500).map(|key: u32| key.to_string());
     ask(&server, &keys().map(|key| set(key, &value)).collect::<Vec<_>>()).await;
-    let fetched = || engine.bytes_read.swap(0, Relaxed) as f64 / value.len() as f64;
+    let fetched = || engine.reads.bytes.swap(0, Relaxed) as f64 / value.len() as f64;
 
     assert!(ask(&server, &[get("0")]).await == [&value[..]]);
     assert!(fetched() < 1.01, "a lone value is fetched once");
@@ -298,6 +306,35 @@ async fn a_corrupted_value_fails_only_its_own_reads_until_it_is_written() {
         }
         assert_eq!(ask(&server, &[repair, get("bad")]).await, [TRUE, b"N;"]);
     }
+}
+
+#[tokio::test]
+async fn a_command_that_waits_too_long_for_its_key_fails_and_is_not_applied() {
+    const TIMEOUT: Duration = Duration::from_millis(20);
+    let engine = Arc::<Watched>::default();
+    let store = ChunkedStore::open(engine.clone(), "", TIMEOUT).await.unwrap();
+    let run = async |command| {
+        let requests = [Request { key: b"k".into(), command }];
+        let ran = store.execute(&requests, &mut Replies::default()).await;
+        ran.map_err(|error| error.to_string())
+    };
+    let gate = engine.reads.gate.lock().await;
+    engine.transactions.store(0, Relaxed);
+    let late_write = async {
+        while engine.transactions.load(Relaxed) == 0 {
+            tokio::task::yield_now().await;
+        }
+        let open_later = async {
+            tokio::time::sleep(2 * TIMEOUT).await;
+            drop(gate);
+        };
+        tokio::join!(biased; run(Command::Set(b"i:1;".into())), open_later).0
+    };
+    let (read, write) = tokio::join!(run(Command::Get), late_write);
+    assert_eq!(read, Ok(1));
+    assert_eq!(write.unwrap_err(), "FoundationDB kept a command waiting for more than 20ms");
+    assert_eq!(stored_keys(&engine), [r"\xfeformat"]);
+    assert_eq!(run(Command::Delete).await, Ok(1), "the key is free again");
 }
 
 #[tokio::test]
