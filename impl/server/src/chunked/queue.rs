@@ -124,8 +124,9 @@ impl Queue {
             }
         }
         self.waiting.splice(..0, untouched);
-        let expired = self.waiting.iter().take_while(|job| job.since.elapsed() > timeout).count();
-        for job in self.waiting.drain(..expired).collect::<Vec<_>>() {
+        let now = Instant::now();
+        let expired = self.waiting.extract_if(.., |job| now - job.since > timeout);
+        for job in expired.collect::<Vec<_>>() {
             let cause = format!("FoundationDB kept a command waiting for more than {timeout:?}");
             self.answer(job, Outcome::failed(cause));
         }
@@ -170,5 +171,32 @@ impl Queue {
         self.busy.extend(batch.iter().flat_map(Job::keys).cloned());
         self.running += usize::from(!batch.is_empty());
         (!batch.is_empty()).then_some(batch)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_postponed_job_does_not_hide_an_older_one_from_the_timeout() {
+        const TIMEOUT: Duration = Duration::from_secs(3600);
+        let (layout, mut queue) = (Layout::new("").unwrap(), Queue::default());
+        let mut submit = |key: &'static [u8], age| {
+            let (sender, answer) = oneshot::channel();
+            let requests = [Request { key: key.into(), command: Command::Get }];
+            let mut job = Job::new(&layout, &requests, sender);
+            job.since -= age;
+            queue.submit(job);
+            (queue.dispatch().pop(), answer)
+        };
+        let _stalled = submit(b"a", Duration::ZERO);
+        let (_, mut overdue) = submit(b"a", 2 * TIMEOUT);
+        let postponed = submit(b"b", Duration::ZERO).0.unwrap();
+
+        let untouched = Outcome { replies: Vec::new(), failure: None };
+        let next = queue.finish(postponed.into_iter().zip([untouched]), TIMEOUT);
+        assert_eq!(next.len(), 1, "the postponed job runs again");
+        assert!(overdue.try_recv().unwrap().failure.is_some());
     }
 }
