@@ -39,7 +39,8 @@ runs:
       shell: bash
       run: |
         cd "$GITHUB_ACTION_PATH"
-        cargo install --locked --force --path conformance --root "$RUNNER_TEMP/lockstep"
+        rustup toolchain install 1.100 --profile minimal --no-self-update
+        cargo +1.100 install --locked --force --path conformance --root "$RUNNER_TEMP/lockstep"
     # Saved here, since a job that fails its gate saves nothing at its end.
     - if: steps.cache.outputs.cache-hit != 'true'
       uses: actions/cache/save@v4

@@ -2,7 +2,7 @@
 #
 #     docker build -f ci/server.Dockerfile -t lockstep-server .
 
-ARG RUST=rust:1.95-bookworm
+ARG RUST=rust:1.100-bookworm
 ARG FOUNDATIONDB=foundationdb/foundationdb:7.3.79
 ARG BASE=debian:bookworm-slim
 

@@ -1,5 +1,7 @@
 //! Requests and their one right reply, for the wire protocol and for the two peers.
 
+use std::fmt::NumBuffer;
+
 use lockstep_php::Scalar;
 use lockstep_wire::frame::HEADER_BYTES;
 use lockstep_wire::{encode, reply};
@@ -141,6 +143,6 @@ pub(super) fn wire<'v>(
 /// A line that ends in the length of `value`.
 fn sized(out: &mut Vec<u8>, head: &[&[u8]], value: &[u8]) {
     head.iter().for_each(|part| out.extend_from_slice(part));
-    out.extend_from_slice(itoa::Buffer::new().format(value.len()).as_bytes());
+    out.extend_from_slice(value.len().format_into(&mut NumBuffer::new()).as_bytes());
     out.extend_from_slice(b"\r\n");
 }

@@ -25,7 +25,7 @@ pub(super) type Values = Vec<Value>;
 /// The same in every run.
 fn some(count: usize, mut make: impl FnMut(&mut Rng) -> Vec<u8>) -> Values {
     let mut rng = Rng::with_seed(count as u64);
-    (0..count).map(|_| make(&mut rng).into()).collect()
+    Vec::from_fn(count, |_| make(&mut rng).into())
 }
 
 fn string(rng: &mut Rng, bytes: usize) -> Scalar<'static> {

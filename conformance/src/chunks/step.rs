@@ -60,7 +60,7 @@ impl Allowed {
     pub fn digest(rows: &Rows, namespace: &Namespace) -> Self {
         let mut bytes = Vec::new();
         for (key, value) in rows {
-            for field in [key.strip_prefix(namespace.prefix.as_bytes()).unwrap_or(key), value] {
+            for field in [key.trim_prefix(namespace.prefix.as_bytes()), value] {
                 bytes.extend((field.len() as u32).to_be_bytes());
                 bytes.extend(field);
             }

@@ -16,7 +16,7 @@ const KEYS: usize = 24;
 /// With `is_stormy`, a server now and then closes in the middle of a reply.
 pub(super) fn script(seed: u64, is_stormy: bool) -> Script {
     let mut draw = Draw(Rng::with_seed(seed ^ u64::from(is_stormy)));
-    let keys: Vec<Vec<u8>> = (0..KEYS).map(|_| draw.key()).collect();
+    let keys = Vec::from_fn(KEYS, |_| draw.key());
     let (mut written, mut steps) = (HashMap::new(), Vec::new());
     let one = |call: Call, may_fail: bool| Step::Calls { calls: vec![call], may_fail };
     for _ in 0..CALLS {

@@ -63,7 +63,7 @@ impl FromStr for ServerSpec {
     fn from_str(text: &str) -> Result<Self, String> {
         let (image, option) = text.split_once(',').unwrap_or((text, ""));
         let (name, value) = option.split_at(option.find(['=', ',']).unwrap_or(option.len()));
-        let role = match (name, value.strip_prefix('=').unwrap_or(value)) {
+        let role = match (name, value.trim_prefix('=')) {
             _ if image.is_empty() => return Err("the image has no name".to_owned()),
             ("", "") => Role::Serves(DEFAULT_PORT),
             ("port", port) => {

@@ -1,5 +1,6 @@
 //! Writes a recording as a vector file, as it comes.
 
+use std::fmt::NumBuffer;
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -80,7 +81,7 @@ impl Writer {
     fn spell(&mut self, entry: &Entry<'_>) {
         let text = &mut self.text;
         if self.connection.replace(entry.connection) != Some(entry.connection) {
-            text.extend(["on ", itoa::Buffer::new().format(entry.connection), "\n"]);
+            text.extend(["on ", entry.connection.format_into(&mut NumBuffer::new()), "\n"]);
         }
         match StockRequest::parse(&entry.request) {
             Some(StockRequest { name, key, md5, value }) => {

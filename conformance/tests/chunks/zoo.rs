@@ -199,7 +199,7 @@ impl Flawed {
                 Answer::Value(value[..value.len().min(100_000)].to_vec())
             }
             (Flaw::TrailingNulIsTrimmed, Answer::Value(value)) => {
-                Answer::Value(value.strip_suffix(b"\0\0").unwrap_or(&value).to_vec())
+                Answer::Value(value.trim_suffix(b"\0\0").to_vec())
             }
             (Flaw::ReadsAreCached, answer) => {
                 self.cache.borrow_mut().entry(key.to_vec()).or_insert(answer).clone()

@@ -1,4 +1,5 @@
 use std::collections::VecDeque;
+use std::fmt::NumBuffer;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -40,8 +41,9 @@ impl Replies {
     /// Adds a reply that is a PHP string.
     #[inline]
     pub(crate) fn push_string(&mut self, content: &[u8]) {
-        let mut digits = itoa::Buffer::new();
-        self.push_parts([b"s:", digits.format(content.len()).as_bytes(), b":\"", content, b"\";"]);
+        let mut digits = NumBuffer::new();
+        let length = content.len().format_into(&mut digits);
+        self.push_parts([b"s:", length.as_bytes(), b":\"", content, b"\";"]);
     }
 
     #[inline(always)]

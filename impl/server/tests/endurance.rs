@@ -14,7 +14,7 @@ use libtest_mimic::{Arguments, Trial};
 use lockstep_wire::frame;
 use process::Process;
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use support::{call, delete, framed, get, reply, set, string};
 

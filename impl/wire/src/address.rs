@@ -23,10 +23,10 @@ impl FromStr for Address {
     fn from_str(given: &str) -> Result<Self, AddressError> {
         let text = given.trim();
         let address = if let Some(path) = text.strip_prefix("unix:") {
-            let path = path.strip_prefix("//").unwrap_or(path);
+            let path = path.trim_prefix("//");
             (!path.is_empty()).then(|| Address::Unix(path.into()))
         } else {
-            let text = text.strip_prefix("tcp://").unwrap_or(text);
+            let text = text.trim_prefix("tcp://");
             let is_valid = |(host, port): (&str, &str)| {
                 !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok()
             };

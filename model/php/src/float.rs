@@ -1,5 +1,7 @@
 //! Floats as PHP reads, prints and truncates them.
 
+use std::fmt::NumBuffer;
+
 /// `serialize` turns to the exponent form above this many integer digits.
 const SERIALIZE_DIGITS: i32 = 17;
 /// The default `precision` setting, which a cast to string uses.
@@ -15,7 +17,7 @@ pub(crate) fn write_shortest(value: f64, out: &mut Vec<u8>) {
     let text = buffer.format_finite(value);
     // Here neither zmij nor PHP uses an exponent.
     if (1e-4..1e15).contains(&value.abs()) {
-        out.extend_from_slice(text.strip_suffix(".0").unwrap_or(text).as_bytes());
+        out.extend_from_slice(text.trim_suffix(".0").as_bytes());
     } else {
         Decimal::read(text).write(SERIALIZE_DIGITS, out);
     }
@@ -89,7 +91,7 @@ impl Decimal {
             out.extend_from_slice(&[digits[0], b'.']);
             out.extend_from_slice(&self.digits[1..self.count.max(2)]);
             out.extend_from_slice(if self.point.is_positive() { b"E+" } else { b"E" });
-            out.extend_from_slice(itoa::Buffer::new().format(self.point - 1).as_bytes());
+            out.extend_from_slice((self.point - 1).format_into(&mut NumBuffer::new()).as_bytes());
         } else if self.point <= 0 {
             out.extend_from_slice(&b"0.000"[..2 + point]);
             out.extend_from_slice(digits);

@@ -1,4 +1,5 @@
 use std::borrow::Cow;
+use std::fmt::NumBuffer;
 
 use crate::token::{write_int, write_quoted};
 
@@ -31,7 +32,7 @@ impl<'a> Key<'a> {
     #[inline]
     pub fn write(&self, out: &mut Vec<u8>) {
         match self {
-            Key::Int(int) => write_int(b"i:", *int, out),
+            Key::Int(int) => write_int(b"i:", int.format_into(&mut NumBuffer::new()), out),
             Key::String(bytes) => write_quoted(b"s:", bytes, out),
         }
         out.push(b';');

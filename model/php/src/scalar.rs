@@ -1,4 +1,5 @@
 use std::borrow::Cow;
+use std::fmt::NumBuffer;
 
 use crate::token::{write_int, write_quoted};
 use crate::{Key, Number, float, number};
@@ -26,7 +27,7 @@ impl<'a> Scalar<'a> {
             Scalar::Null => out.push(b'N'),
             Scalar::Bool(false) => out.extend_from_slice(b"b:0"),
             Scalar::Bool(true) => out.extend_from_slice(b"b:1"),
-            Scalar::Int(int) => write_int(b"i:", *int, out),
+            Scalar::Int(int) => write_int(b"i:", int.format_into(&mut NumBuffer::new()), out),
             Scalar::Float(value) => {
                 out.extend_from_slice(b"d:");
                 float::write_shortest(*value, out);

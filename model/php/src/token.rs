@@ -1,3 +1,5 @@
+use std::fmt::NumBuffer;
+
 use crate::Scalar;
 
 /// One piece of serialized text. An array's or object's entries and closing brace follow its token.
@@ -52,7 +54,7 @@ impl Token<'_> {
             Token::SameObject(slot) | Token::Reference(slot) => {
                 write_int(
                     if matches!(self, Token::Reference(_)) { b"R:" } else { b"r:" },
-                    *slot,
+                    slot.format_into(&mut NumBuffer::new()),
                     out,
                 );
                 out.push(b';');
@@ -70,10 +72,10 @@ impl Token<'_> {
 }
 
 #[inline(always)]
-pub(crate) fn write_int(tag: &[u8], int: impl itoa::Integer, out: &mut Vec<u8>) {
+pub(crate) fn write_int(tag: &[u8], digits: &str, out: &mut Vec<u8>) {
     out.extend_from_slice(tag);
     // Most are so short that a call to memcpy would cost more than the rest.
-    match *itoa::Buffer::new().format(int).as_bytes() {
+    match *digits.as_bytes() {
         [one] => out.push(one),
         [one, two] => out.extend_from_slice(&[one, two]),
         ref digits => out.extend_from_slice(digits),
@@ -84,7 +86,7 @@ pub(crate) fn write_int(tag: &[u8], int: impl itoa::Integer, out: &mut Vec<u8>) 
 pub(crate) fn write_quoted(tag: &[u8], bytes: &[u8], out: &mut Vec<u8>) {
     const FRAMING: usize = 26;
     out.reserve(bytes.len() + FRAMING);
-    write_int(tag, bytes.len(), out);
+    write_int(tag, bytes.len().format_into(&mut NumBuffer::new()), out);
     out.extend_from_slice(b":\"");
     out.extend_from_slice(bytes);
     out.push(b'"');
@@ -92,6 +94,6 @@ pub(crate) fn write_quoted(tag: &[u8], bytes: &[u8], out: &mut Vec<u8>) {
 
 #[inline(always)]
 fn write_opening(tag: &[u8], count: u64, out: &mut Vec<u8>) {
-    write_int(tag, count, out);
+    write_int(tag, count.format_into(&mut NumBuffer::new()), out);
     out.extend_from_slice(b":{");
 }

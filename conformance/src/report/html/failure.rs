@@ -85,7 +85,7 @@ fn call(line: &str) -> Option<String> {
         "cas" => {
             let (digest, value) = split_argument(rest);
             // A client is given the old value, and a server its digest.
-            let old = digest.strip_prefix("<md5 ").and_then(|old| old.strip_suffix('>'));
+            let old = digest.strip_circumfix("<md5 ", '>');
             let old = php_literal(old.unwrap_or(digest));
             vec![php_literal(key)?, old.unwrap_or_else(|| "…".to_owned()), php_literal(value)?]
         }

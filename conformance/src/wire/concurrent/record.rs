@@ -183,7 +183,7 @@ pub fn record(plan: &Plan<'_>) -> Recording {
             let (recorder, rng) = (&recorder, seeds.fork());
             scope.spawn(move || recorder.drive(connection, rng))
         };
-        for driver in (0..plan.workload.connections).map(spawn).collect::<Vec<_>>() {
+        for driver in Vec::from_fn(plan.workload.connections, spawn) {
             let log = driver.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             history.extend(log.operations);
             incidents.extend(log.incidents);

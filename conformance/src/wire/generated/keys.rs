@@ -44,7 +44,7 @@ pub fn plain_key(index: usize) -> KeySpec {
 
 /// Up to `most` plain keys.
 pub fn plain(most: usize) -> BoxedStrategy<Vec<KeySpec>> {
-    (1..=most).prop_map(|count| (0..count).map(plain_key).collect()).boxed()
+    (1..=most).prop_map(|count| Vec::from_fn(count, plain_key)).boxed()
 }
 
 const LOOKALIKES: &[&[&[u8]]] = &[

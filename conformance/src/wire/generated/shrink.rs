@@ -68,7 +68,7 @@ impl<F: FnMut(&History) -> Retry> Shrinker<F> {
             }
         })?;
         self.try_history(History {
-            keys: (0..self.best.keys.len()).map(plain_key).collect(),
+            keys: Vec::from_fn(self.best.keys.len(), plain_key),
             moves: self.best.moves.clone(),
         })?;
         self.remove_moves()?;

@@ -49,7 +49,7 @@ impl Meter {
         }
         let ceiling = self.limit.saturating_add(if grows { old_cost } else { LENT_BYTES + cost });
         let within = |used: usize| Some(used + cost).filter(|used| *used <= ceiling);
-        self.used.fetch_update(Relaxed, Relaxed, within).map_err(|_| Full::AtLimit(self.limit))?;
+        self.used.try_update(Relaxed, Relaxed, within).map_err(|_| Full::AtLimit(self.limit))?;
         Ok(())
     }
 
