@@ -3,11 +3,10 @@
 use std::process::Stdio;
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
-use crate::target::Log;
+use crate::target::{Log, Watchdog};
 use crate::text::{MAX_BYTES, abbreviate, printable};
 
 /// Room for the rows of the largest value that a vector can state, in hex.
@@ -15,6 +14,8 @@ const LONGEST_LINE: u64 = 3 * MAX_BYTES as u64;
 
 /// A running adapter. Dropping it kills its process group.
 pub(crate) struct AdapterProcess {
+    /// First, so that the adapter is killed before it can see its input end.
+    _watchdog: Watchdog,
     child: Child,
     input: ChildStdin,
     output: BufReader<ChildStdout>,
@@ -35,16 +36,24 @@ impl AdapterProcess {
         prepare: impl FnOnce(&mut Command),
     ) -> Result<Self> {
         let (program, arguments) = words.split_first().context("the adapter's command is empty")?;
-        let log = Log::new()?;
+        let (log, watchdog) = (Log::new()?, Watchdog::over_group()?);
         let mut command = Command::new(program);
         prepare(command.args(arguments));
         // In a group of its own it outlives Ctrl-C, and can still remove the case's keys.
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log.writer()?).process_group(0);
+        command.process_group(watchdog.group().as_raw_pid());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log.writer()?);
         let mut child = command.spawn().with_context(|| format!("cannot run {program}"))?;
         let (input, output) =
             (child.stdin.take().expect("piped"), child.stdout.take().expect("piped"));
         let output = BufReader::with_capacity(1 << 16, output);
-        Ok(AdapterProcess { child, input, output, log, greeting: Some(greeting) })
+        Ok(AdapterProcess {
+            _watchdog: watchdog,
+            child,
+            input,
+            output,
+            log,
+            greeting: Some(greeting),
+        })
     }
 
     /// Sends `call`, which ends in a newline, and reads the answer with `parse`.
@@ -91,15 +100,6 @@ impl AdapterProcess {
             if !line.trim_ascii().is_empty() {
                 return Ok(String::from_utf8_lossy(line.trim_ascii()).into_owned());
             }
-        }
-    }
-}
-
-impl Drop for AdapterProcess {
-    fn drop(&mut self) {
-        if let Some(group) = self.child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
-            // This fails only when the group has already gone.
-            let _ = kill_process_group(group, Signal::KILL);
         }
     }
 }

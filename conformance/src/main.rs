@@ -24,6 +24,7 @@ use lockstep::wire::session::SessionOptions;
 use lockstep_wire::Framing;
 
 mod help;
+mod overwrite;
 
 const COULD_NOT_JUDGE: u8 = 2;
 
@@ -37,7 +38,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Judge a server. This is safe on a live one
+    /// Judge a server. A live one gets only ordinary requests, and a partial verdict
     #[command(after_help = format!("{TARGET_HELP}\n\n{}", help::CHECK))]
     Check {
         /// The server to judge
@@ -65,7 +66,7 @@ enum Command {
     /// The adapter for lockstep-client
     #[command(name = BUILTIN_ADAPTER, hide = true)]
     ClientAdapter { framing: Framing },
-    /// Judge a library for fdb-php's chunked values. This is safe on a live cluster
+    /// Judge a library for fdb-php's chunked values. On a live cluster it keeps to fresh keys of its own
     #[command(after_help = help::CHUNKS)]
     Chunks {
         /// Show the requirements and their cases, and run nothing
@@ -104,7 +105,7 @@ enum Command {
         #[command(flatten)]
         files: ReportFiles,
     },
-    /// Time servers against each other. This is safe on a live one, though it loads it fully
+    /// Time servers against each other. A live one gets only ordinary requests, but as many as it can answer
     #[command(after_help = format!("{TARGET_HELP}\n{BENCH_TARGET_HELP}\n\n{}", help::BENCH))]
     Bench {
         /// The servers. Ratios are those of the first to each other
@@ -171,6 +172,7 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> Result<u8> {
     lockstep::interrupt::install()?;
+    command.refuse_overwriting()?;
     match command {
         Command::Check { list: true, options, .. } => {
             print(options.suite.listing(&options.catalogue(&options.load_vectors()?))?);
@@ -220,7 +222,7 @@ fn run(command: Command) -> Result<u8> {
             Ok(0)
         }
         Command::Bench { targets, options, files, .. } => {
-            let report = bench(&targets, &options, |table| print(table))?;
+            let report = bench(&targets, &options, |text| print(text))?;
             files.write(&report)?;
             Ok(report.exit_status())
         }
@@ -238,6 +240,7 @@ fn run(command: Command) -> Result<u8> {
         Command::Replay { options, files } => publish(&replay(&options)?, &files),
         Command::Rerecord { target, files, label, options } => {
             let recording = rerecord(&mut Target::start(&target)?, &files, &label, &options)?;
+            recording.problems.iter().for_each(|it| print(format!("FAIL {}\n", printable(it))));
             recording.rewritten.iter().for_each(|name| print(format!("rewrote {name}\n")));
             recording.unresolved.iter().for_each(|case| print(format!("edit by hand {case}\n")));
             let counts = [
@@ -251,7 +254,7 @@ fn run(command: Command) -> Result<u8> {
             print(format!(
                 "{confirmed} confirmed, {rewritten} rewritten, {unresolved} to edit by hand, {left_out} left out (robust, or in need of --disposable)\n"
             ));
-            Ok(u8::from(unresolved > 0))
+            Ok(u8::from(unresolved + recording.problems.len() > 0))
         }
     }
 }

@@ -75,7 +75,7 @@ pub fn run_matrix(options: &MatrixOptions, progress: impl Fn(&str)) -> Result<Ma
     let entries = runs.map(|(suite, column, is_asked_for)| {
         progress(&format!("{}: {}", suite.name(), column.title()));
         let outcome = match runner.run(suite, column) {
-            Ok(report) => Outcome::Ran(report),
+            Ok(report) => Outcome::Ran(Box::new(report)),
             Err(cause) if is_asked_for || interrupt::requested() => {
                 Outcome::Broken(format!("{cause:#}"))
             }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 /// Never derived from `--seed`: two runs with one seed may share a target.
 static RUN_DIGITS: LazyLock<u64> =
     LazyLock::new(|| fastrand::u64(100_000_000_000..900_000_000_000));
+static RUN_PREFIX: LazyLock<String> = LazyLock::new(|| format!("{}:ls", *RUN_DIGITS));
 static ISSUED: AtomicU64 = AtomicU64::new(0);
 
 /// The keys of one case.
@@ -22,7 +23,7 @@ impl Namespace {
     pub fn fresh() -> Self {
         let (run, case) = (*RUN_DIGITS, ISSUED.fetch_add(1, Ordering::Relaxed));
         Namespace {
-            prefix: format!("{run}:ls{:08x}:", case as u32),
+            prefix: format!("{}{:08x}:", *RUN_PREFIX, case as u32),
             digits: format!("{run}{:05}", case % 100_000),
         }
     }
@@ -32,8 +33,8 @@ impl Namespace {
         [self.prefix.as_bytes(), name].concat()
     }
 
-    /// Whether `key`, as text, is one of this case's.
-    pub fn owns(&self, key: &[u8]) -> bool {
-        key.starts_with(self.prefix.as_bytes()) || key.starts_with(self.digits.as_bytes())
+    /// How the prefix of every case starts.
+    pub fn run_prefix() -> &'static str {
+        &RUN_PREFIX
     }
 }

@@ -9,10 +9,14 @@ use wildmatch::WildMatch;
 
 use crate::interrupt;
 use crate::known::KnownFailures;
-use crate::report::{CaseResult, Failure, Report, Status};
+use crate::report::{CaseResult, Failure, Partial, Report, Status};
 use crate::requirements::{Level, Requirement};
 use crate::source::{CaseText, Source};
+use crate::target::guard::Guard;
 use crate::text::printable;
+
+/// Why a run stops when its witness key has gone.
+pub const LOST_DATA: &str = "the server lost its data";
 
 /// The options of every suite.
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -152,6 +156,8 @@ pub struct Run {
     report: Report,
     seed: u64,
     stopped: Option<String>,
+    /// Of its live targets.
+    guards: Vec<Guard>,
     started: Instant,
 }
 
@@ -186,6 +192,7 @@ impl Run {
             report,
             seed,
             stopped: None,
+            guards: Vec::new(),
             started: Instant::now(),
         })
     }
@@ -194,6 +201,20 @@ impl Run {
     pub fn named(mut self, suite: &str) -> Self {
         self.report.suite = suite.to_owned();
         self
+    }
+
+    /// Tells it of a target's guard. With one, its verdict is partial, and a loss of data ends it.
+    pub fn watch(&mut self, guard: Option<&Guard>) {
+        self.guards.extend(guard.cloned());
+    }
+
+    fn loss(&self) -> Option<&str> {
+        self.guards.iter().find_map(Guard::loss)
+    }
+
+    /// Whether a live target has lost its data.
+    pub fn has_lost_data(&self) -> bool {
+        self.loss().is_some()
     }
 
     /// The seed of this run's generated cases.
@@ -231,14 +252,24 @@ impl Run {
         self.report.notes.push(remark);
     }
 
+    /// Adds a fault of the run as a whole, which fails it.
+    pub fn complain(&mut self, problem: String) {
+        self.report.problems.push(problem);
+    }
+
     /// Adds the result of a case that checked this many operations.
     pub fn record(
         &mut self,
         case: &CaseInfo,
-        verdict: Verdict,
+        mut verdict: Verdict,
         operations: u64,
         elapsed: Duration,
     ) {
+        if let Some(loss) = self.loss().filter(|_| self.report.loss.is_none()) {
+            self.report.loss = Some(format!("{loss}, during {}", case.name));
+            self.stopped = Some(LOST_DATA.to_owned());
+            verdict = Verdict::Unknown(format!("not run: {LOST_DATA}"));
+        }
         let known = self.known.reason(&case.name).map(str::to_owned);
         let (status, reason, mut failure) = match (verdict, known) {
             (Verdict::Passed, None) => (Status::Passed, None, None),
@@ -284,12 +315,14 @@ impl Run {
         if interrupt::requested() {
             self.stop("interrupted");
         }
+        self.report.loss = self.report.loss.take().or(self.loss().map(str::to_owned));
         self.record_unreached();
+        self.report.partial = (!self.guards.is_empty()).then(|| Partial::of(&self.report.cases));
         self.excuse_lucky_passes();
         show_progress("");
         self.report.seconds = self.started.elapsed().as_secs_f64();
         match self.options.known_failures.as_ref().filter(|_| self.options.update_known_failures) {
-            None => self.report.problems = self.known.stale(&self.catalogue),
+            None => self.report.problems.extend(self.known.stale(&self.catalogue)),
             Some(path) => {
                 self.known.save_updated(path, &self.catalogue, &self.report.cases)?;
                 for case in &mut self.report.cases {

@@ -7,10 +7,12 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use socket2::SockAddr;
 
+use super::engine::{self, Destination, Pace, Round, Script};
 use super::protocol::Protocol;
 use super::report::Outcome;
 use crate::target::{Target, TargetSpec};
 use crate::wire::link::Link;
+use crate::wire::play::Endpoint;
 use crate::wire::session::{Session, SessionOptions};
 
 /// What `bench` takes besides the usual targets, for `--help`.
@@ -29,7 +31,8 @@ const MEMCACHED: &str = "exec memcached -l 127.0.0.1 -p {port} -m 8192 -I 16m -u
 pub struct ContenderSpec {
     name: String,
     protocol: Protocol,
-    target: TargetSpec,
+    /// What is started, or connected to.
+    pub target: TargetSpec,
 }
 
 impl FromStr for ContenderSpec {
@@ -60,42 +63,54 @@ impl FromStr for ContenderSpec {
     }
 }
 
-pub(super) struct Contender {
-    pub name: String,
-    pub protocol: Protocol,
-    target: Target,
-    /// Resolved once, so that no round times a name lookup.
-    address: SockAddr,
-    timeout: Duration,
+impl ContenderSpec {
+    pub(super) fn start(&self, options: &SessionOptions) -> Result<Target> {
+        Target::start_framed(&self.target, options.framing)
+    }
 }
 
-impl Contender {
-    pub fn start(spec: &ContenderSpec, options: &SessionOptions) -> Result<Self> {
-        let (mut target, timeout) =
-            (Target::start_framed(&spec.target, options.framing)?, options.timeout);
-        let address = resolve(&target, timeout)?;
-        if matches!(spec.protocol, Protocol::Wire) {
-            Session::open(&mut target, options)?.require_framing()?;
+pub(super) struct Contender<'t> {
+    pub name: String,
+    pub protocol: Protocol,
+    pub session: Session<'t>,
+    /// Resolved once, so that no round times a name lookup.
+    address: SockAddr,
+}
+
+impl<'t> Contender<'t> {
+    pub fn new(
+        spec: &ContenderSpec,
+        target: &'t mut Target,
+        options: &SessionOptions,
+    ) -> Result<Self> {
+        let mut session = Session::open(target, options)?;
+        let address = resolve(&session)?;
+        if spec.protocol == Protocol::Wire {
+            session.require_framing()?;
         }
-        Ok(Contender { name: spec.name.clone(), protocol: spec.protocol, target, address, timeout })
+        Ok(Contender { name: spec.name.clone(), protocol: spec.protocol, session, address })
     }
 
-    pub fn address(&self) -> &SockAddr {
-        &self.address
-    }
-
-    pub fn is_launched(&self) -> bool {
-        self.target.is_launched()
+    /// Runs `scripts` on it, and then looks whether a live server still has its data.
+    pub fn run<'v>(&self, scripts: &mut [Box<dyn Script<'v> + 'v>], pace: Pace) -> Result<Round> {
+        let Endpoint { framing, guard, .. } = self.session.endpoint();
+        // A running peer gets the same small share of gets and sets, in a protocol of its own.
+        let guard = guard.filter(|_| self.protocol == Protocol::Wire);
+        let round =
+            engine::run(Destination { address: &self.address, framing, guard }, scripts, pace);
+        // A server that does not answer this fails its round, or the next.
+        let _ = self.session.read_witness();
+        round
     }
 
     pub fn restart(&mut self) -> Result<()> {
-        self.target.restart()?;
-        resolve(&self.target, self.timeout).map(|address| self.address = address)
+        self.session.restart()?;
+        resolve(&self.session).map(|address| self.address = address)
     }
 
     /// Describes `error`, and gives a launched target a fresh start for the next workload.
     pub fn fail(&mut self, error: anyhow::Error) -> Outcome {
-        let said = self.target.take_log().pop().map(|line| format!(" (it printed: {line})"));
+        let said = self.session.take_log().pop().map(|line| format!(" (it printed: {line})"));
         // If it stays down, the next workload says so.
         let _ = self.restart();
         Outcome::Failed(format!("{error:#}{}", said.unwrap_or_default()))
@@ -116,7 +131,7 @@ impl Contender {
     fn total(&self, wanted: &[usize]) -> Option<u64> {
         const FIRST_AFTER_NAME: usize = 3;
         const PGRP: usize = 5;
-        let group = self.target.process_group()?.to_string();
+        let group = self.session.target().process_group()?.to_string();
         let share = |entry: fs::DirEntry| {
             let stat = fs::read_to_string(entry.path().join("stat")).ok()?;
             let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
@@ -128,8 +143,9 @@ impl Contender {
     }
 }
 
-fn resolve(target: &Target, timeout: Duration) -> Result<SockAddr> {
-    Link::connect(target.address(), timeout)
+fn resolve(session: &Session<'_>) -> Result<SockAddr> {
+    let target = session.target();
+    Link::connect(target.address(), session.rules(false).timeout)
         .and_then(|link| link.peer_address())
         .with_context(|| format!("cannot connect to {}", target.address()))
 }

@@ -9,11 +9,13 @@ use lockstep_wire::Framing;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::time::{ClockId, clock_gettime};
-use socket2::{SockAddr, Socket, Type};
+use socket2::SockAddr;
 
 use super::batch::{Batch, Counts};
 use super::keyed::Phase;
 use crate::interrupt;
+use crate::target::guard::Guard;
+use crate::target::{TargetSocket, breach_in};
 
 /// The most that one system call moves, so that a large value does not hold up the other connections.
 const TURN_BYTES: usize = 512 << 10;
@@ -41,7 +43,21 @@ pub(super) struct Pace {
     /// Operations a second.
     pub rate: Option<u32>,
     pub timeout: Duration,
+}
+
+/// Where the load goes.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Destination<'d> {
+    pub address: &'d SockAddr,
     pub framing: Framing,
+    pub guard: Option<&'d Guard>,
+}
+
+impl Destination<'_> {
+    fn connect(self, timeout: Option<Duration>) -> Result<TargetSocket> {
+        TargetSocket::connect(self.address, timeout, self.framing, self.guard)
+            .context("cannot connect")
+    }
 }
 
 pub(super) struct Round {
@@ -71,7 +87,7 @@ enum State {
 
 struct Connection<'s, 'v> {
     script: &'s mut dyn Script<'v>,
-    socket: Option<Socket>,
+    socket: Option<TargetSocket>,
     state: State,
     batch: Batch<'v>,
     written: usize,
@@ -87,7 +103,7 @@ struct Connection<'s, 'v> {
 }
 
 struct Generator<'g> {
-    address: &'g SockAddr,
+    destination: Destination<'g>,
     /// No operation is due after this.
     end: Option<Instant>,
     /// Nor is a late one started after this.
@@ -98,13 +114,15 @@ struct Generator<'g> {
 
 /// Runs `scripts`, each on a fresh connection. Any wrong byte is an error.
 pub(super) fn run<'v>(
-    address: &SockAddr,
+    destination: Destination<'_>,
     scripts: &mut [Box<dyn Script<'v> + 'v>],
     pace: Pace,
 ) -> Result<Round> {
     const HOUR_IN_NANOS: u64 = 3_600_000_000_000;
-    let sockets =
-        scripts.iter().map(|_| connect(address, Some(pace.timeout))).collect::<Result<Vec<_>>>()?;
+    let sockets = scripts
+        .iter()
+        .map(|_| destination.connect(Some(pace.timeout)))
+        .collect::<Result<Vec<_>>>()?;
     let (latencies, buffer) = (Histogram::new_with_max(HOUR_IN_NANOS, 2)?, vec![0; TURN_BYTES]);
     let per_turn: usize = scripts.iter().map(|script| script.operations_per_turn()).sum();
     let interval = pace.rate.map(|rate| Duration::from_secs(per_turn as u64) / rate);
@@ -117,11 +135,11 @@ pub(super) fn run<'v>(
         let interval = interval.filter(|_| script.operations_per_turn() > 0);
         let due = start + interval.unwrap_or_default() * position / count;
         let mut connection = Connection::new(&mut **script, socket, due, interval);
-        connection.batch.framing = pace.framing;
+        connection.batch.framing = destination.framing;
         connections.push(connection);
     }
     let mut generator = Generator {
-        address,
+        destination,
         end: pace.duration.map(|duration| start + duration),
         last_start: pace.duration.map(|duration| start + 2 * duration),
         round: Round {
@@ -144,23 +162,6 @@ pub(super) fn run<'v>(
 
 fn processor_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
-}
-
-/// Without a timeout it does not wait for the handshake.
-fn connect(address: &SockAddr, timeout: Option<Duration>) -> Result<Socket> {
-    let socket = Socket::new(address.domain(), Type::STREAM, None)?;
-    if !address.is_unix() {
-        socket.set_tcp_nodelay(true)?;
-    }
-    let outcome = match timeout {
-        Some(timeout) => socket.connect_timeout(address, timeout),
-        None => socket.set_nonblocking(true).and_then(|()| socket.connect(address)),
-    };
-    match outcome {
-        Err(error) if Errno::from_io_error(&error) == Some(Errno::INPROGRESS) => {}
-        outcome => outcome.and_then(|()| socket.set_nonblocking(true)).context("cannot connect")?,
-    }
-    Ok(socket)
 }
 
 impl Generator<'_> {
@@ -235,7 +236,7 @@ impl Generator<'_> {
             return Ok(());
         }
         if connection.socket.is_none() {
-            connection.socket = Some(connect(self.address, None)?);
+            connection.socket = Some(self.destination.connect(None)?);
         }
         (connection.written, connection.received, connection.replies) = (0, 0, 0);
         (connection.state, connection.sent_at) = (State::InFlight, now);
@@ -243,7 +244,7 @@ impl Generator<'_> {
     }
 
     fn read(&mut self, connection: &mut Connection<'_, '_>) -> Result<()> {
-        let mut socket = connection.socket.as_ref().expect("it is in flight");
+        let socket = connection.socket.as_mut().expect("it is in flight");
         let count = match socket.read(&mut self.buffer) {
             Ok(0) => bail!("it closed a connection"),
             Ok(count) => count,
@@ -256,6 +257,7 @@ impl Generator<'_> {
         };
         let now = Instant::now();
         let (counts, answered, is_complete) = connection.take(&self.buffer[..count])?;
+        connection.socket.iter().for_each(|socket| socket.note_replies(answered));
         if counts == Counts::EachReply {
             self.round.operations += answered as u64;
             self.round.record(now - connection.due, answered);
@@ -283,7 +285,7 @@ impl Generator<'_> {
 impl<'s, 'v> Connection<'s, 'v> {
     fn new(
         script: &'s mut dyn Script<'v>,
-        socket: Socket,
+        socket: TargetSocket,
         due: Instant,
         interval: Option<Duration>,
     ) -> Self {
@@ -312,18 +314,15 @@ impl<'s, 'v> Connection<'s, 'v> {
     }
 
     fn write(&mut self) -> Result<()> {
-        let socket = self.socket.as_ref().expect("it is in flight");
-        let outcome = match self.batch.requests.slices(self.written, TURN_BYTES) {
-            [whole, value, rest] if value.is_empty() && rest.is_empty() => socket.send(&whole),
-            parts => socket.send_vectored(&parts),
-        };
-        match outcome {
+        let socket = self.socket.as_mut().expect("it is in flight");
+        match socket.send(&self.batch.requests.slices(self.written, TURN_BYTES)) {
             Ok(count) => self.written += count,
             Err(error)
                 if matches!(
                     error.kind(),
                     ErrorKind::WouldBlock | ErrorKind::Interrupted | ErrorKind::NotConnected
                 ) => {}
+            Err(error) if breach_in(&error).is_some() => bail!("a live server would get {error}"),
             Err(error) => return Err(error).context("a connection failed"),
         }
         Ok(())

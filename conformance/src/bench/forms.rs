@@ -6,12 +6,15 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use super::charts;
 use super::report::{Outcome, Report, Row, Table, latency};
 use crate::report::Forms;
-use crate::report::html::page;
-use crate::report::markdown::{code, table};
+use crate::report::html::{list, page};
+use crate::report::markdown::{block, code, table};
 use crate::text::printable;
 
 impl Report {
     fn heading(&self) -> &'static str {
+        if !self.problems.is_empty() {
+            return "a live server lost its data, or keeps some of the run's keys";
+        }
         ["every reply was right", "a reply was wrong or missing", "nothing could be measured"]
             [usize::from(self.exit_status())]
     }
@@ -23,6 +26,9 @@ impl Forms for Report {
         for workload in &self.workloads {
             suite.add_test_cases(workload.rows.iter().map(|row| test_case(workload, row)));
         }
+        let failure = || TestCaseStatus::non_success(NonSuccessKind::Failure);
+        suite
+            .add_test_cases(self.problems.iter().map(|it| TestCase::new(printable(it), failure())));
         Ok(quick_junit::Report::new("lockstep").add_test_suite(suite).to_string()?)
     }
 
@@ -36,12 +42,22 @@ impl Forms for Report {
         for workload in &self.workloads {
             rows.extend(workload.rows.iter().map(|row| cells(workload, row)));
         }
-        format!("## lockstep bench: {}\n\n{}", self.heading(), table(&rows))
+        format!(
+            "## lockstep bench: {}\n\n{}{}",
+            self.heading(),
+            block(&self.problems),
+            table(&rows)
+        )
     }
 
     fn html(&self) -> String {
         let workloads: String = self.workloads.iter().map(charts::workload).collect();
-        page("bench", self.exit_status(), self.heading(), &workloads)
+        page(
+            "bench",
+            self.exit_status(),
+            self.heading(),
+            &(list("complaints bad", self.problems.clone()) + &workloads),
+        )
     }
 }
 

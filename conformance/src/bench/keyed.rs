@@ -14,7 +14,7 @@ use super::values::Value;
 use super::workload::{Shape, Workload};
 
 /// Requests at once while loading, verifying and removing.
-const BULK: usize = 16;
+pub(super) const BULK: usize = 16;
 /// The originals drop replies once 1 MiB is unread.
 const BULK_BYTES: usize = 128 << 10;
 const CALLS_PER_SESSION: usize = 3;

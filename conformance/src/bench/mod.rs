@@ -7,19 +7,22 @@ mod contender;
 mod engine;
 mod forms;
 mod keyed;
+mod live;
 mod protocol;
 mod report;
 mod values;
 mod workload;
 
+use std::fmt::Display;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use wildmatch::WildMatch;
 
 use crate::interrupt;
 use crate::namespace::Namespace;
-use crate::suite::show_progress;
+use crate::suite::{LOST_DATA, show_progress};
+use crate::text::printable;
 use crate::wire::session::{SessionOptions, parse_time};
 use appends::Appends;
 use contender::Contender;
@@ -27,7 +30,7 @@ pub use contender::{BENCH_TARGET_HELP, ContenderSpec};
 use engine::{Pace, Round, Script};
 use keyed::{Keyed, Phase};
 use protocol::Protocol;
-pub use report::{Figures, Outcome, Report, Row, Table};
+pub use report::{CutDown, Figures, Outcome, Report, Row, Table};
 use values::Values;
 use workload::{Shape, WORKLOADS, Workload};
 
@@ -78,37 +81,60 @@ impl BenchOptions {
     }
 }
 
-/// Measures `targets`, and hands each workload's table to `show` as soon as it is complete.
+/// Measures `targets`, and hands each workload's table to `show` as soon as it is complete. With a
+/// live target the tables wait until the end, so that a loss of its data is the first thing shown.
 pub fn bench(
-    targets: &[ContenderSpec],
+    specs: &[ContenderSpec],
     options: &BenchOptions,
-    mut show: impl FnMut(&Table),
+    mut show: impl FnMut(&dyn Display),
 ) -> Result<Report> {
     let workloads = options.workloads()?;
-    let start = |spec| Contender::start(spec, &options.session);
-    let mut contenders = targets.iter().map(start).collect::<Result<Vec<Contender>>>()?;
-    let is_disposable = options.session.disposable || contenders.iter().all(Contender::is_launched);
+    let start = |spec: &ContenderSpec| spec.start(&options.session);
+    let mut targets = specs.iter().map(start).collect::<Result<Vec<_>>>()?;
+    let enter = |(spec, target)| Contender::new(spec, target, &options.session);
+    let mut contenders = specs.iter().zip(&mut targets).map(enter).collect::<Result<Vec<_>>>()?;
+    let live_targets = contenders.iter().filter(|it| it.session.is_live()).count();
     ensure!(
-        is_disposable || options.keys.is_none(),
+        live_targets == 0 || options.keys.is_none(),
         "--keys could exhaust a live server; add --disposable"
     );
     let mut report = Report::new(options);
     for workload in workloads {
-        let table = Bench::new(workload, options, is_disposable).run(&mut contenders);
+        let table = Bench::new(*workload, options, live_targets).run(&mut contenders);
         show_progress("");
-        ensure!(!interrupt::requested(), "interrupted");
-        show(&table);
+        if interrupt::requested() {
+            break;
+        }
+        if live_targets == 0 {
+            show(&table);
+        }
         report.workloads.push(table);
+        if has_lost_data(&contenders) {
+            break;
+        }
     }
+    let left_behind: Vec<String> =
+        contenders.iter_mut().flat_map(|it| it.session.close()).collect();
+    let losses = contenders.iter().flat_map(|it| it.session.loss()).map(str::to_owned);
+    report.problems = losses.chain(left_behind).collect();
+    report.problems.iter().for_each(|problem| show(&format!("FAIL {}\n\n", printable(problem))));
+    if live_targets > 0 {
+        report.workloads.iter().for_each(|table| show(table));
+    }
+    ensure!(!interrupt::requested(), "interrupted");
     Ok(report)
+}
+
+fn has_lost_data(contenders: &[Contender<'_>]) -> bool {
+    contenders.iter().any(|contender| contender.session.loss().is_some())
 }
 
 /// One workload, made ready for any target.
 struct Bench<'b> {
-    workload: &'static Workload,
+    /// With no keys, if nothing of it fits a live target.
+    workload: Workload,
     options: &'b BenchOptions,
-    is_disposable: bool,
-    keys: usize,
+    is_live: bool,
     values: Values,
 }
 
@@ -119,16 +145,18 @@ struct Entry<'b> {
 }
 
 impl<'b> Bench<'b> {
-    fn new(workload: &'static Workload, options: &'b BenchOptions, is_disposable: bool) -> Self {
-        let keys = match options.keys {
-            Some(keys) if workload.scales() => keys as usize,
-            _ if is_disposable => workload.keys,
-            _ => workload.live_keys.unwrap_or(0),
-        };
-        Bench { workload, options, is_disposable, keys, values: (workload.values)() }
+    fn new(mut workload: Workload, options: &'b BenchOptions, live_targets: usize) -> Self {
+        let (mut values, is_live) = ((workload.values)(), live_targets > 0);
+        if is_live {
+            let nothing = Workload { keys: 0, ..workload };
+            workload = live::cut_down(workload, &mut values, live_targets).unwrap_or(nothing);
+        } else if let Some(keys) = options.keys.filter(|_| workload.scales()) {
+            workload.keys = keys as usize;
+        }
+        Bench { workload, options, is_live, values }
     }
 
-    fn run(&'b self, contenders: &mut [Contender]) -> Table {
+    fn run(&'b self, contenders: &mut [Contender<'_>]) -> Table {
         let outcomes = match self.workload.shape {
             Shape::Memory => {
                 contenders.iter_mut().map(|contender| self.memory(contender)).collect()
@@ -142,14 +170,18 @@ impl<'b> Bench<'b> {
         Table {
             name: self.workload.name,
             description: self.workload.description,
-            keys: self.keys,
+            keys: self.workload.keys,
+            cut_down: (self.is_live && self.workload.keys > 0).then(|| CutDown {
+                connections: self.workload.connections,
+                longest_value: self.values.iter().map(|it| it.text.len()).max().unwrap_or(0),
+            }),
             rows: rows.collect(),
         }
     }
 
-    fn reason_to_skip(&self, contender: &Contender) -> Option<&'static str> {
+    fn reason_to_skip(&self, contender: &Contender<'_>) -> Option<&'static str> {
         let needs_cas = matches!(self.workload.shape, Shape::Mix | Shape::Appends);
-        if self.keys == 0 {
+        if self.workload.keys == 0 {
             Some(NEEDS_DISPOSABLE)
         } else {
             (needs_cas && contender.protocol != Protocol::Wire)
@@ -157,24 +189,28 @@ impl<'b> Bench<'b> {
         }
     }
 
-    fn speed(&'b self, contenders: &mut [Contender]) -> Vec<Outcome> {
-        let enter = |(position, contender): (usize, &Contender)| {
+    fn speed(&'b self, contenders: &mut [Contender<'_>]) -> Vec<Outcome> {
+        let enter = |(position, contender): (usize, &Contender<'_>)| {
             self.reason_to_skip(contender).map_or_else(|| Ok(self.enter(position, contender)), Err)
         };
         let mut entries: Vec<Result<Entry<'b>, &str>> =
             contenders.iter().enumerate().map(enter).collect();
         let BenchOptions { rounds, duration, rate, .. } = *self.options;
-        let SessionOptions { timeout, framing, .. } = self.options.session;
+        let timeout = self.options.session.timeout;
         // Round 0 warms up, and is dropped.
         for round in 0..=rounds {
             show_progress(&format!("{}: round {round} of {rounds}", self.workload.name));
             let duration = if round == 0 { duration / 4 } else { duration };
-            let pace = Pace { duration: Some(duration), rate, timeout, framing };
+            let pace = Pace { duration: Some(duration), rate, timeout };
             for (contender, entry) in contenders.iter().zip(&mut entries) {
                 let Ok(Entry { scripts, rounds }) = entry else { continue };
                 let Ok(done) = rounds else { continue };
+                if has_lost_data(contenders) {
+                    *rounds = Err(anyhow!("stopped, as {LOST_DATA}"));
+                    continue;
+                }
                 let before = contender.processor_time();
-                match engine::run(contender.address(), scripts, pace) {
+                match contender.run(scripts, pace) {
                     Ok(_) if round == 0 => {}
                     Ok(measured) => {
                         let times = contender.processor_time().zip(before);
@@ -185,32 +221,39 @@ impl<'b> Bench<'b> {
                 }
             }
         }
-        let leave = |(contender, entry): (&mut Contender, Result<Entry<'b>, &str>)| {
+        let leave = |(contender, entry): (&mut Contender<'_>, Result<Entry<'b>, &str>)| {
             let Entry { mut scripts, rounds } =
                 entry.map_err(|reason| Outcome::Skipped(reason.to_owned()))?;
             let verified = rounds.and_then(|rounds| {
                 self.pass(contender, &mut scripts, Phase::Verify).map(|_| rounds)
             });
-            let removed = self
-                .pass(contender, &mut scripts, Phase::Remove)
-                .context("while removing its keys");
-            verified
-                .and_then(|rounds| removed.map(|_| rounds))
-                .map_err(|error| contender.fail(error))
+            let removed = self.pass(contender, &mut scripts, Phase::Remove);
+            // What this too leaves on a live server is named when its session closes.
+            let _ = contender.session.remove_leftovers();
+            let outcome = match (verified, removed) {
+                (verified, Ok(_)) => verified,
+                (Ok(_), Err(error)) => Err(error.context("while deleting its keys")),
+                (Err(error), Err(_)) => Err(anyhow!("{error:#}; and deleting its keys failed too")),
+            };
+            outcome.map_err(|error| contender.fail(error))
         };
         report::compare(contenders.iter_mut().zip(entries).map(leave).collect())
     }
 
-    fn enter(&'b self, position: usize, contender: &Contender) -> Entry<'b> {
+    fn enter(&'b self, position: usize, contender: &Contender<'_>) -> Entry<'b> {
         // The keys of a disposable target are 12 bytes, as in the memory workloads. Two targets may
         // be one server.
         let prefix =
-            if self.is_disposable { format!("k{position:02}:") } else { Namespace::fresh().prefix };
+            if self.is_live { Namespace::fresh().prefix } else { format!("k{position:02}:") };
         let mut scripts = match self.workload.shape {
-            Shape::Appends => Appends::scripts(self.workload, &self.values, &prefix),
-            _ => {
-                Keyed::scripts(self.workload, &self.values, &prefix, self.keys, contender.protocol)
-            }
+            Shape::Appends => Appends::scripts(&self.workload, &self.values, &prefix),
+            _ => Keyed::scripts(
+                &self.workload,
+                &self.values,
+                &prefix,
+                self.workload.keys,
+                contender.protocol,
+            ),
         };
         let rounds = self.pass(contender, &mut scripts, Phase::Load).map(|_| Vec::new());
         Entry { scripts, rounds }
@@ -219,19 +262,19 @@ impl<'b> Bench<'b> {
     /// Runs a phase that ends by itself.
     fn pass(
         &self,
-        contender: &Contender,
+        contender: &Contender<'_>,
         scripts: &mut [Box<dyn Script<'b> + 'b>],
         phase: Phase,
     ) -> Result<Round> {
         scripts.iter_mut().for_each(|script| script.begin(phase));
-        let SessionOptions { timeout, framing, .. } = self.options.session;
-        let pace = Pace { duration: None, rate: None, timeout, framing };
-        engine::run(contender.address(), scripts, pace)
+        let timeout = self.options.session.timeout;
+        let pace = Pace { duration: None, rate: None, timeout };
+        contender.run(scripts, pace)
     }
 
     /// Fills a fresh process: one that has freed memory before would reuse it unseen.
-    fn memory(&'b self, contender: &mut Contender) -> Outcome {
-        if self.keys == 0 || contender.resident_bytes().is_none() {
+    fn memory(&'b self, contender: &mut Contender<'_>) -> Outcome {
+        if self.workload.keys == 0 || contender.resident_bytes().is_none() {
             return Outcome::Skipped(
                 "needs targets that Lockstep launches as processes, on Linux".to_owned(),
             );
@@ -239,14 +282,20 @@ impl<'b> Bench<'b> {
         show_progress(&format!("{}: {}", self.workload.name, contender.name));
         let mut fill = || {
             contender.restart()?;
-            let mut scripts =
-                Keyed::scripts(self.workload, &self.values, "key:", self.keys, contender.protocol);
-            let resident =
-                |contender: &Contender| contender.resident_bytes().context("its process has gone");
+            let mut scripts = Keyed::scripts(
+                &self.workload,
+                &self.values,
+                "key:",
+                self.workload.keys,
+                contender.protocol,
+            );
+            let resident = |contender: &Contender<'_>| {
+                contender.resident_bytes().context("its process has gone")
+            };
             let before = resident(contender)?;
             let round = self.pass(contender, &mut scripts, Phase::Load)?;
             let bytes_per_key =
-                resident(contender)?.saturating_sub(before) as f64 / self.keys as f64;
+                resident(contender)?.saturating_sub(before) as f64 / self.workload.keys as f64;
             self.pass(contender, &mut scripts, Phase::Verify)?;
             contender.restart()?;
             Ok(Figures { bytes_per_key: Some(bytes_per_key), ..Figures::of(&[round]) }.into())

@@ -25,6 +25,8 @@ pub struct Report {
     pub rate: Option<u32>,
     /// In the order in which they ran.
     pub workloads: Vec<Table>,
+    /// That a live server lost its data, which ended the run, or keeps some of the run's keys.
+    pub problems: Vec<String>,
 }
 
 /// One workload on every target.
@@ -34,7 +36,17 @@ pub struct Table {
     pub name: &'static str,
     pub description: &'static str,
     pub keys: usize,
+    pub cut_down: Option<CutDown>,
     pub rows: Vec<Row>,
+}
+
+/// What is left of a workload when a target is live.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct CutDown {
+    /// How many connections it had.
+    pub connections: usize,
+    /// The bytes of its longest value.
+    pub longest_value: usize,
 }
 
 /// One workload on one target.
@@ -88,6 +100,7 @@ impl Report {
             round_seconds: options.duration.as_secs_f64(),
             rate: options.rate,
             workloads: Vec::new(),
+            problems: Vec::new(),
         }
     }
 
@@ -95,7 +108,9 @@ impl Report {
     pub fn exit_status(&self) -> u8 {
         let outcomes =
             || self.workloads.iter().flat_map(|table| &table.rows).map(|row| &row.outcome);
-        if outcomes().any(|outcome| matches!(outcome, Outcome::Failed(_))) {
+        if !self.problems.is_empty()
+            || outcomes().any(|outcome| matches!(outcome, Outcome::Failed(_)))
+        {
             1
         } else if outcomes().all(|outcome| matches!(outcome, Outcome::Skipped(_))) {
             2
@@ -115,7 +130,10 @@ impl Table {
 
     pub(super) fn subtitle(&self) -> String {
         let keys = if self.keys > 1 { format!("; {} keys", self.keys) } else { String::new() };
-        format!("{}{keys}", self.description)
+        let cut_down = self.cut_down.map(|CutDown { connections, longest_value }| {
+            format!("; on a live server, connections: {connections}, longest value: {longest_value} bytes")
+        });
+        format!("{}{}{keys}", self.description, cut_down.unwrap_or_default())
     }
 }
 

@@ -16,6 +16,7 @@ pub(super) enum Shape {
     Memory,
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Workload {
     pub name: &'static str,
     pub description: &'static str,
@@ -23,8 +24,6 @@ pub(super) struct Workload {
     pub connections: usize,
     pub pipeline: usize,
     pub keys: usize,
-    /// As many as keep a live PHP server's growth to a few megabytes. `None` where no number does.
-    pub live_keys: Option<usize>,
     pub values: fn() -> Values,
 }
 
@@ -42,22 +41,12 @@ const SMALL: Workload = Workload {
     connections: 32,
     pipeline: 1,
     keys: 10_000,
-    live_keys: Some(10_000),
     values: || values::strings(64, 32),
 };
 
 const fn appends(name: &'static str, description: &'static str, connections: usize) -> Workload {
     let (shape, values) = (Shape::Appends, values::list_versions);
-    Workload {
-        name,
-        description,
-        shape,
-        connections,
-        pipeline: 1,
-        keys: 1,
-        live_keys: Some(1),
-        values,
-    }
+    Workload { name, description, shape, connections, pipeline: 1, keys: 1, values }
 }
 
 const MEMORY: Workload = Workload {
@@ -66,7 +55,6 @@ const MEMORY: Workload = Workload {
     shape: Shape::Memory,
     connections: 4,
     keys: 1_000_000,
-    live_keys: None,
     ..SMALL
 };
 
@@ -82,7 +70,6 @@ pub(super) const WORKLOADS: &[Workload] = &[
         name: "records-10",
         description: "32 connections, arrays of 10 records (1 kB)",
         keys: 1000,
-        live_keys: Some(1000),
         values: || values::records(10, 4),
         ..SMALL
     },
@@ -90,7 +77,6 @@ pub(super) const WORKLOADS: &[Workload] = &[
         name: "records-400",
         description: "32 connections, arrays of 400 records (39 kB)",
         keys: 32,
-        live_keys: Some(32),
         values: || values::records(400, 4),
         ..SMALL
     },
@@ -99,7 +85,6 @@ pub(super) const WORKLOADS: &[Workload] = &[
         description: "8 connections, 500 kB strings",
         connections: 8,
         keys: 8,
-        live_keys: Some(8),
         values: || values::strings(2, 500_000),
         ..SMALL
     },
@@ -107,7 +92,6 @@ pub(super) const WORKLOADS: &[Workload] = &[
         name: "application",
         description: "32 connections, all six commands, values from scalars to 350 kB",
         shape: Shape::Mix,
-        live_keys: Some(256),
         values: values::application,
         ..SMALL
     },
@@ -126,7 +110,6 @@ pub(super) const WORKLOADS: &[Workload] = &[
         description: "small gets on 8 connections, while another gets and sets 9 MiB",
         shape: Shape::BesideLarge,
         connections: 8,
-        live_keys: None,
         values: || values::strings(64, 32).into_iter().chain(values::strings(1, 9 << 20)).collect(),
         ..SMALL
     },

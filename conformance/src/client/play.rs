@@ -15,7 +15,7 @@ use crate::adapter::AdapterProcess;
 use crate::interrupt;
 use crate::namespace::Namespace;
 use crate::report::Failure;
-use crate::wire::session::other_framing;
+use crate::wire::greeting::other_framing;
 use crate::wire::v2::may_refuse;
 
 /// For what is on its way over loopback. Too short a wait can miss a fault, but raises no alarm.

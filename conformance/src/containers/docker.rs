@@ -14,7 +14,16 @@ use testcontainers::{ContainerAsync, GenericImage, ImageExt};
 use tokio::runtime::Runtime;
 
 use super::{Container, Request};
-use crate::target::last_lines;
+use crate::namespace::Namespace;
+use crate::target::{Watchdog, last_lines};
+
+/// Unlike a process's number, its value is unique among all who share one Docker.
+const RUN_LABEL: &str = "lockstep.run";
+
+static WATCHDOG: LazyLock<std::io::Result<Watchdog>> = LazyLock::new(|| {
+    let filter = format!("label={RUN_LABEL}={}", Namespace::run_prefix());
+    Watchdog::start(&format!("docker rm -fv $(docker ps -aq --filter {filter})"))
+});
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     tokio::runtime::Builder::new_multi_thread()
@@ -56,12 +65,15 @@ pub(super) fn start(request: Request<'_>) -> Result<Box<dyn Container>> {
     let docker = RUNTIME
         .block_on(connect())
         .map_err(|cause| anyhow!("cannot reach Docker: start it, or set DOCKER_HOST ({cause})"))?;
+    WATCHDOG.as_ref().map_err(|cause| anyhow!("cannot start a shell: {cause}"))?;
     let mut image = image(request.image);
     if let Some(entrypoint) = request.entrypoint {
         image = image.with_entrypoint(entrypoint);
     }
-    let mut run =
-        image.with_cmd(request.arguments).with_label("lockstep", std::process::id().to_string());
+    let mut run = image
+        .with_cmd(request.arguments)
+        .with_label("lockstep", std::process::id().to_string())
+        .with_label(RUN_LABEL, Namespace::run_prefix());
     for (name, value) in request.environment {
         run = run.with_env_var(name, value);
     }

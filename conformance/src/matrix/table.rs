@@ -65,7 +65,7 @@ pub(super) struct Entry {
 
 #[derive(Debug)]
 pub(super) enum Outcome {
-    Ran(Report),
+    Ran(Box<Report>),
     /// It was not asked for, or only by default.
     Absent(String),
     /// It was asked for, and could not be run.

@@ -28,7 +28,10 @@ fn test_suite(report: &Report) -> TestSuite {
     let mut suite = TestSuite::new(printable(&name));
     suite.add_test_cases(report.cases.iter().map(test_case));
     let failure = TestCaseStatus::non_success(NonSuccessKind::Failure);
+    suite.add_test_cases(named(report.loss.as_slice(), failure.clone()));
     suite.add_test_cases(named(&report.problems, failure));
+    let partial = report.partial.as_ref().map(ToString::to_string);
+    suite.add_test_cases(named(partial.as_slice(), TestCaseStatus::skipped()));
     suite
 }
 

@@ -3,7 +3,7 @@
 use super::html::text;
 use super::tally::Tally;
 use super::terminal::likewise;
-use super::{CaseResult, Overview, Report, Status, verdict};
+use super::{CaseResult, Overview, Report, Status};
 use crate::requirements::Level;
 use crate::text::{abbreviate, printable};
 
@@ -26,7 +26,7 @@ pub(crate) fn code(content: &str) -> String {
 }
 
 /// A block of code, or nothing if there are no lines.
-fn block(lines: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+pub(crate) fn block(lines: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let lines = lines.into_iter().take(SHOWN_LINES);
     let content: String =
         lines.map(|line| abbreviate(&printable(line.as_ref()), LINE_CHARACTERS) + "\n").collect();
@@ -50,7 +50,8 @@ pub(crate) fn table(rows: &[Vec<String>]) -> String {
 pub(super) fn summary(overview: &Overview<'_>) -> String {
     let status = overview.exit_status();
     let mark = ["✅", "❌", "⚠️"][usize::from(status)];
-    let mut out = format!("## {mark} lockstep {}: {}\n\n", overview.suite, verdict(status));
+    let mut out = format!("## {mark} lockstep {}: {}\n\n", overview.suite, overview.heading());
+    out += &block(overview.warnings());
     out += &counts(overview);
     let groups = SHOWN_GROUPS.div_ceil(overview.runs.len().max(1));
     overview.runs.iter().for_each(|(_, report)| out += &run(report, groups));

@@ -5,6 +5,7 @@ pub(crate) mod html;
 mod junit;
 pub(crate) mod markdown;
 mod overview;
+mod partial;
 mod tally;
 mod terminal;
 
@@ -12,6 +13,7 @@ use std::collections::BTreeMap;
 
 pub use files::{Forms, OWNER_ONLY, ReportFiles};
 pub use overview::Overview;
+pub use partial::Partial;
 use serde::Serialize;
 
 use crate::requirements::Requirement;
@@ -33,6 +35,10 @@ pub struct Report {
     pub notes: Vec<String>,
     /// Faults of the run as a whole, such as a known failure that names no case.
     pub problems: Vec<String>,
+    /// That a live server lost its data, and after which request.
+    pub loss: Option<String>,
+    /// What could not be judged, if a target was live.
+    pub partial: Option<Partial>,
     /// It quotes an application's data, so its files are for their owner alone.
     #[serde(skip)]
     pub is_private: bool,
@@ -177,7 +183,7 @@ impl Report {
     /// 0 conforms, 1 does not, 2 could not be judged.
     pub fn exit_status(&self) -> u8 {
         let any = |status: Status| self.with_status(status).next().is_some();
-        if any(Status::Failed) || any(Status::UnexpectedPass) || !self.problems.is_empty() {
+        if any(Status::Failed) || self.loss.is_some() || self.complaints().next().is_some() {
             1
         } else if any(Status::Unknown)
             || !(any(Status::Passed) || any(Status::Allowed) || any(Status::KnownFailure))

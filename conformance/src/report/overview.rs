@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{CaseResult, Forms, Report, html, junit, markdown};
+use super::{CaseResult, Forms, Report, html, junit, markdown, verdict};
 use crate::requirements::Requirement;
 
 /// The version of the JSON form.
@@ -34,6 +34,23 @@ impl<'r> Overview<'r> {
     pub fn exit_status(&self) -> u8 {
         let any = |status| self.runs.iter().any(|(_, report)| report.exit_status() == status);
         if any(1) { 1 } else { 2 * u8::from(any(2) || !self.broken.is_empty()) }
+    }
+
+    /// The verdict in a few words.
+    pub(super) fn heading(&self) -> String {
+        let reports = || self.runs.iter().map(|(_, report)| report);
+        if reports().any(|report| report.loss.is_some()) {
+            return "THE SERVER LOST ITS DATA".to_owned();
+        }
+        let is_partial = reports().any(|report| report.partial.is_some());
+        format!("{}{}", verdict(self.exit_status()), if is_partial { " (partial)" } else { "" })
+    }
+
+    /// What stands right below the heading: a loss of data, and why a verdict is partial.
+    pub(super) fn warnings(&self) -> impl Iterator<Item = String> {
+        self.runs.iter().flat_map(|(_, report)| {
+            report.loss.clone().into_iter().chain(report.partial.as_ref().map(ToString::to_string))
+        })
     }
 
     pub(super) fn columns(&self) -> Vec<&'r str> {

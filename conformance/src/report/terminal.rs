@@ -55,6 +55,9 @@ impl Display for Failure {
 
 impl Display for Report {
     fn fmt(&self, out: &mut Formatter<'_>) -> Result {
+        if let Some(loss) = &self.loss {
+            writeln!(out, "{} {}\n", paint(out, BAD.bold(), "FAIL"), printable(loss))?;
+        }
         let seed = self.seed.map(|seed| format!(", seed {seed}")).unwrap_or_default();
         writeln!(out, "lockstep {}: {}{seed}\n", self.suite, printable(&self.target))?;
         self.write_failures(out)?;
@@ -66,7 +69,8 @@ impl Display for Report {
             .try_for_each(|(level, tally)| writeln!(out, "{level:<7} {tally}"))?;
         self.remarks().iter().try_for_each(|remark| writeln!(out, "{}", printable(remark)))?;
         let style = [GOOD, BAD, DOUBTFUL][usize::from(self.exit_status())].bold();
-        writeln!(out, "\n{}: {}", paint(out, style, self.verdict()), self.effort())
+        let partial = self.partial.as_ref().map(|it| format!(". {it}")).unwrap_or_default();
+        writeln!(out, "\n{}: {}{partial}", paint(out, style, self.verdict()), self.effort())
     }
 }
 

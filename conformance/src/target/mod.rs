@@ -1,14 +1,18 @@
 //! What a suite judges: a server that is already running, or one that Lockstep launches.
 
+pub mod guard;
 mod log;
 mod probe;
 mod process;
+mod socket;
+mod watchdog;
 
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::{Context, Result};
+use guard::Guard;
 use lockstep_server::BackgroundServer;
 use lockstep_wire::{Address, Framing};
 pub(crate) use log::Log;
@@ -18,8 +22,10 @@ pub(crate) use probe::{answers, first_event, free_addresses};
 pub(crate) use process::PHP_LAUNCHER;
 use process::Process;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+pub(crate) use socket::{TargetSocket, breach_in};
+pub(crate) use watchdog::Watchdog;
 
-use crate::containers::{ContainerServer, ServerSpec};
+use crate::containers::{ContainerServer, Role, ServerSpec};
 
 /// The forms of a target, for `--help`.
 pub const TARGET_HELP: &str = "\
@@ -74,6 +80,21 @@ impl FromStr for TargetSpec {
     }
 }
 
+impl TargetSpec {
+    /// The paths that it names. Any word of a command may be one.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        match self {
+            TargetSpec::Localzet(path)
+            | TargetSpec::GlobalData(path)
+            | TargetSpec::Image(ServerSpec { role: Role::Php(_, path), .. }) => vec![path.clone()],
+            TargetSpec::Command(line) => {
+                shlex::Shlex::new(line).map(PathBuf::from).filter(|word| word.exists()).collect()
+            }
+            TargetSpec::Builtin | TargetSpec::Running(_) | TargetSpec::Image(_) => Vec::new(),
+        }
+    }
+}
+
 impl fmt::Display for TargetSpec {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -116,6 +137,7 @@ pub struct Target {
     address: Address,
     framing: Framing,
     launched: Option<Box<dyn Launched>>,
+    guard: Option<Guard>,
 }
 
 impl Target {
@@ -137,6 +159,7 @@ impl Target {
                     address: address.clone(),
                     framing,
                     launched: None,
+                    guard: Some(Guard::default()),
                 });
             }
             TargetSpec::Builtin => {
@@ -156,6 +179,7 @@ impl Target {
             address: launched.address().clone(),
             framing,
             launched: Some(launched),
+            guard: None,
         })
     }
 
@@ -169,6 +193,16 @@ impl Target {
         &self.address
     }
 
+    /// The guard that a running server has until it is declared disposable.
+    pub fn guard(&self) -> Option<&Guard> {
+        self.guard.as_ref()
+    }
+
+    /// From here on it may be crashed, and any of its keys overwritten.
+    pub fn declare_disposable(&mut self) {
+        self.guard = None;
+    }
+
     /// Whether Lockstep started it, and so may crash it.
     pub fn is_launched(&self) -> bool {
         !matches!(self.spec, TargetSpec::Running(_))
@@ -179,10 +213,13 @@ impl Target {
         self.launched.as_ref()?.process_group()
     }
 
-    /// Stops a launched server and starts it again.
+    /// Stops a launched server and starts it again. A running one is left as it is.
     pub fn restart(&mut self) -> Result<()> {
-        self.launched = None;
-        Target::start_framed(&self.spec, self.framing).map(|fresh| *self = fresh)
+        if self.is_launched() {
+            self.launched = None;
+            *self = Target::start_framed(&self.spec, self.framing)?;
+        }
+        Ok(())
     }
 
     /// What a launched server has printed since the last call.

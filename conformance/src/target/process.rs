@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use lockstep_wire::Address;
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Signal, kill_process_group};
 use tempfile::TempDir;
 
 use super::probe::{first_event, free_addresses};
-use super::{Launched, Log};
+use super::{Launched, Log, Watchdog};
 use crate::interrupt;
 use crate::suite::shell_line;
 use crate::wire::script::Event;
@@ -27,6 +27,7 @@ const POLL: Duration = Duration::from_millis(3);
 #[derive(Debug)]
 pub(super) struct Process {
     child: Child,
+    watchdog: Watchdog,
     stop_signal: Signal,
     address: Address,
     log: Log,
@@ -71,13 +72,13 @@ impl Process {
         address: Address,
         folder: TempDir,
     ) -> Result<Self> {
-        let log = Log::new()?;
-        // A group of its own, so that workers are stopped with their master.
-        command.stdin(Stdio::null()).stdout(log.writer()?).stderr(log.writer()?).process_group(0);
+        let (log, watchdog) = (Log::new()?, Watchdog::over_group()?);
+        command.stdin(Stdio::null()).stdout(log.writer()?).stderr(log.writer()?);
+        command.process_group(watchdog.group().as_raw_pid());
         let child = command
             .spawn()
             .with_context(|| format!("cannot run {}", command.get_program().display()))?;
-        let mut process = Process { child, stop_signal, address, log, _folder: folder };
+        let mut process = Process { child, watchdog, stop_signal, address, log, _folder: folder };
         let deadline = Instant::now() + START_TIMEOUT;
         // Both PHP frameworks listen once and close again, to see whether the port is free. A
         // server that keeps hanging up is for the suite to judge.
@@ -119,13 +120,13 @@ impl Launched for Process {
     }
 
     fn process_group(&self) -> Option<u32> {
-        Some(self.child.id())
+        Some(self.watchdog.group().as_raw_pid().cast_unsigned())
     }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let group = Pid::from_child(&self.child);
+        let group = self.watchdog.group();
         let deadline = Instant::now() + STOP_TIMEOUT;
         // These fail only when the group has already gone.
         let _ = kill_process_group(group, self.stop_signal);

@@ -5,6 +5,7 @@
 //! a file, or are played against another server.
 
 mod compare;
+mod console;
 mod entry;
 mod feed;
 mod findings;

@@ -14,10 +14,10 @@ use tokio::net::{TcpStream, UnixStream};
 use tokio::task::{JoinSet, LocalSet};
 use tokio::time::{sleep, timeout};
 
+use super::console::Console;
 use super::feed::Seen;
 use super::pipe::Stream;
 use super::relay::{Hub, Relay};
-use crate::suite::{show_progress, warn};
 
 /// How soon what was seen reaches the file and the shadow.
 const TICK: Duration = Duration::from_millis(50);
@@ -26,22 +26,27 @@ const PATIENCE_TICKS: u32 = 20;
 /// How long a client may go on sending after the server has closed.
 const LINGER: Duration = Duration::from_secs(2);
 
-/// Relays from `listen` to `server` until `is_over`. `ready` is told where it listens.
+/// Relays from `listen` to `server` until `is_over`.
 pub(super) fn run(
     listen: &Address,
     server: &Address,
     hub: Hub,
-    ready: impl FnOnce(&Address),
+    console: Console,
     is_over: impl Fn() -> bool,
 ) -> Result<Hub> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let (free_numbers, last_warning) = Default::default();
-    let proxy =
-        Rc::new(Proxy { server: server.clone(), hub: hub.into(), free_numbers, last_warning });
+    let proxy = Rc::new(Proxy {
+        server: server.clone(),
+        hub: hub.into(),
+        console,
+        free_numbers,
+        last_warning,
+    });
     LocalSet::new().block_on(&runtime, async {
         let listener =
             Listener::bind(listen).await.with_context(|| format!("cannot listen on {listen}"))?;
-        ready(listener.address());
+        proxy.console.listening(listener.address());
         let mut relays = JoinSet::new();
         tokio::select! {
             () = proxy.accept(listener, &mut relays) => {}
@@ -56,13 +61,13 @@ pub(super) fn run(
     })?;
     let mut hub = proxy.hub.take();
     hub.feed.flush();
-    show_progress("");
     Ok(hub)
 }
 
 struct Proxy {
     server: Address,
     hub: RefCell<Hub>,
+    console: Console,
     /// A closed connection's number is used again, so a recording names no more than were open at once.
     free_numbers: RefCell<Vec<u32>>,
     last_warning: RefCell<Option<Instant>>,
@@ -75,7 +80,7 @@ impl Proxy {
             let hub = &mut *self.hub.borrow_mut();
             hub.turns.tick(PATIENCE_TICKS, &mut hub.feed);
             hub.feed.flush();
-            show_progress(&format!("{} requests; Ctrl-C stops", hub.feed.requests));
+            self.console.count(hub.feed.requests);
         }
     }
 
@@ -120,7 +125,7 @@ impl Proxy {
         let mut last = self.last_warning.borrow_mut();
         if last.is_none_or(|time| time.elapsed() > Duration::from_secs(10)) {
             *last = Some(Instant::now());
-            warn(trouble);
+            self.console.warn(trouble);
         }
     }
 }

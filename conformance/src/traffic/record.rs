@@ -6,16 +6,18 @@ use std::thread::{self, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use lockstep_wire::Address;
+use lockstep_wire::{Address, Framing};
 
+use super::console::Console;
 use super::relay::Hub;
 use super::shadow::{SAME_STORE, Shadow, Shadowed};
 use super::writer::Writer;
 use super::{findings, proxy};
 use crate::interrupt;
 use crate::report::Report;
-use crate::suite::{Run, SuiteOptions, Verdict, warn};
+use crate::suite::{Run, SuiteOptions, Verdict};
 use crate::target::{Target, TargetSpec};
+use crate::wire::greeting::{is_live_and_speaks_1x, other_framing};
 use crate::wire::link::Link;
 use crate::wire::play::Endpoint;
 use crate::wire::session::{SessionOptions, parse_time};
@@ -76,7 +78,7 @@ impl Recorded {
 }
 
 /// Stands between an application and its server until Ctrl-C. `ready` is told where it listens.
-pub fn record(options: &RecordOptions, ready: impl FnOnce(&Address)) -> Result<Recorded> {
+pub fn record(options: &RecordOptions, ready: impl Fn(&Address) + Send) -> Result<Recorded> {
     let SessionOptions { timeout, framing, disposable } = options.session;
     let run = options.shadow.as_ref().map(|shadow| options.start_run(shadow)).transpose()?;
     ensure!(
@@ -84,32 +86,40 @@ pub fn record(options: &RecordOptions, ready: impl FnOnce(&Address)) -> Result<R
         "the shadow is sent the application's own writes; add --disposable if its keys may be overwritten"
     );
     let target = Target::start_framed(&options.target, framing)?;
-    let server = Endpoint { address: target.address(), framing };
+    let server = Endpoint { address: target.address(), framing, guard: target.guard() };
     Link::connect(server.address, timeout)
         .with_context(|| format!("cannot connect to {}", server.address))?;
     let mut shadow =
         options.shadow.as_ref().map(|spec| Target::start_framed(spec, framing)).transpose()?;
+    if let Some(shadow) = &mut shadow {
+        shadow.declare_disposable();
+        // The server is about to be asked whether it shares the shadow's store.
+        ensure!(!is_live_and_speaks_1x(server, timeout), other_framing(Framing::V1));
+    }
+    interrupt::never_suspend();
     let name = options.target.to_string();
     let mut writer = options.output.as_ref().map(|path| Writer::create(path, &name)).transpose()?;
 
     let (deadline, mut hub) = (OnceLock::new(), Hub { framing, ..Hub::default() });
     let (passed, written, shadowed) = thread::scope(|scope| {
+        let console = Console::start(scope, ready);
         let writing = writer.as_mut().map(|writer| {
-            let parcels = hub.feed.outlet();
-            let lament = |error: &std::io::Error| {
-                warn(&format!("the recording has ended, and the proxy goes on: {error}"))
+            let (parcels, console) = (hub.feed.outlet(), console.clone());
+            let lament = move |error: &std::io::Error| {
+                console.warn(&format!("the recording has ended, and the proxy goes on: {error}"))
             };
             scope.spawn(move || writer.run(parcels).inspect_err(lament))
         });
         let (vetted, is_same_store) = mpsc::channel();
         let shadowing = shadow.as_mut().map(|target| {
             let (parcels, is_pipelined) = (hub.feed.outlet(), !options.one_by_one);
-            let (options, deadline) = (&options.session, &deadline);
+            let (options, deadline, console) = (&options.session, &deadline, console.clone());
             scope.spawn(move || {
-                Shadow { target, server, options, is_pipelined, deadline }.run(parcels, vetted)
+                Shadow { target, server, options, is_pipelined, console, deadline }
+                    .run(parcels, vetted)
             })
         });
-        let passed = options.relay(server.address, hub, is_same_store, ready);
+        let passed = options.relay(server.address, hub, is_same_store, console);
         deadline.get_or_init(|| Instant::now() + 2 * timeout);
         (passed, writing.map(join), shadowing.map(join))
     });
@@ -188,14 +198,14 @@ impl RecordOptions {
         server: &Address,
         hub: Hub,
         is_same_store: mpsc::Receiver<bool>,
-        ready: impl FnOnce(&Address),
+        console: Console,
     ) -> Result<Passed> {
         ensure!(is_same_store.recv_timeout(VETTING_TIME) != Ok(true), SAME_STORE);
         drop(is_same_store);
         let end = self.duration.map(|duration| Instant::now() + duration);
         let is_over = || interrupt::requested() || end.is_some_and(|end| Instant::now() >= end);
         let Hub { feed, unframed, has_met_other_framing, .. } =
-            proxy::run(&self.listen, server, hub, ready, is_over)?;
+            proxy::run(&self.listen, server, hub, console, is_over)?;
         Ok(Passed { requests: feed.requests, unframed, has_met_other_framing })
     }
 }

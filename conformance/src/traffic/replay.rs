@@ -66,7 +66,7 @@ pub fn replay(options: &ReplayOptions) -> Result<Report> {
             Ok(()) => options.play(&mut reader, session.endpoint(), &mut findings, &run)?,
             Err(failure) => Some(Verdict::Failed(failure)),
         };
-        (shortfall, target.take_log())
+        (shortfall, session.take_log())
     };
     findings.report(&mut run, shortfall, &log);
     if reader.is_cut_short {

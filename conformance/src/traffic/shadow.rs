@@ -9,11 +9,11 @@ use lockstep_php::Scalar;
 use lockstep_wire::{encode, frame};
 
 use super::compare::{Comparison, GaveUp, Terms};
+use super::console::Console;
 use super::feed::Parcel;
 use super::findings::Findings;
 use super::transcribe::Transcriber;
 use crate::namespace::Namespace;
-use crate::suite::warn;
 use crate::target::Target;
 use crate::wire::explain::actual;
 use crate::wire::play::{Endpoint, Server};
@@ -29,6 +29,7 @@ pub(super) struct Shadow<'s> {
     pub server: Endpoint<'s>,
     pub options: &'s SessionOptions,
     pub is_pipelined: bool,
+    pub console: Console,
     /// When to stop catching up. It is set once the proxy has stopped.
     pub deadline: &'s OnceLock<Instant>,
 }
@@ -51,7 +52,7 @@ impl Shadow<'_> {
             // The recorder waits only for the first answer, and only for a moment.
             let is_heard = vetted.send(matches!(is_same, Ok(true))).is_ok();
             if !is_heard && matches!(is_same, Ok(true)) {
-                warn(SAME_STORE);
+                self.console.warn(SAME_STORE);
             }
             let trouble = match is_same {
                 Ok(true) => return Shadowed { trouble: Some(SAME_STORE.to_owned()), ..shadowed },
@@ -64,7 +65,7 @@ impl Shadow<'_> {
                 Err(cause) => format!("{cause:#}"),
             };
             if shadowed.trouble.is_none() {
-                warn(&format!("the shadow is missing requests: {trouble}"));
+                self.console.warn(&format!("the shadow is missing requests: {trouble}"));
                 shadowed.trouble = Some(trouble);
             }
             if self.deadline.get().is_some() {
@@ -78,7 +79,11 @@ impl Shadow<'_> {
     }
 
     fn endpoint(&self) -> Endpoint<'_> {
-        Endpoint { address: self.target.address(), framing: self.options.framing }
+        Endpoint {
+            address: self.target.address(),
+            framing: self.options.framing,
+            guard: self.target.guard(),
+        }
     }
 
     fn follow(

@@ -5,13 +5,11 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::SystemTime;
 
 use anyhow::{Result, anyhow};
 use lockstep_model::commands::NULL;
-use signal_hook::consts::SIGXFSZ;
 
 use super::REQUIREMENT;
 use super::entry::Entry;
@@ -43,8 +41,6 @@ impl Writer {
             printable(server)
         );
         let create = || {
-            // A limit on the size of files must end the recording, and not the proxy with it.
-            signal_hook::flag::register(SIGXFSZ, Arc::default())?;
             let file = File::options().write(true).create_new(true).mode(OWNER_ONLY).open(path)?;
             let transcriber = Transcriber::default();
             let mut writer = Writer { file, length: 0, text, connection: None, transcriber };

@@ -8,6 +8,7 @@ use lockstep_wire::{encode, frame};
 
 use super::explain::actual;
 use super::link::Link;
+use super::play::Server;
 use super::script::{Event, encoded};
 use super::session::Session;
 use crate::namespace::Namespace;
@@ -18,6 +19,7 @@ use crate::text::{abbreviate, describe, fill};
 
 /// The stock client pings this often, so a server may close a connection that is silent for longer.
 const PING_INTERVAL: Duration = Duration::from_secs(25);
+/// On a live target the last would take too much of the room that the other cases need.
 const VALUE_BYTES: [usize; 4] = [0, 20, 5000, 120_000];
 
 /// Its entry in the catalogue.
@@ -37,22 +39,18 @@ pub struct Bystander {
     since: Instant,
 }
 
-fn connect(session: &Session<'_>, timeout: Duration) -> std::io::Result<Link> {
-    let endpoint = session.endpoint();
-    Ok(Link::connect(endpoint.address, timeout)?.framed(endpoint.framing))
-}
-
 fn ask(link: &mut Link, request: impl FnOnce(&mut Vec<u8>), timeout: Duration) -> Event {
     link.ask(&encoded(|out| frame::write_with(out, request)), timeout)
 }
 
 impl Bystander {
     /// Stores its keys. Whether the target gets them right at once is for other cases to judge.
-    pub fn arrive(session: &Session<'_>) -> std::io::Result<Self> {
+    pub fn arrive(session: &mut Session<'_>) -> Result<Self, String> {
         let (namespace, timeout) = (Namespace::fresh(), session.rules(false).timeout);
-        let mut link = connect(session, timeout)?;
+        let mut link = session.endpoint().connect(timeout).map_err(|it| actual(&it, &namespace))?;
+        let sizes = if session.is_live() { &VALUE_BYTES[..3] } else { &VALUE_BYTES };
         let mut stored = Vec::new();
-        for (size, store) in VALUE_BYTES.into_iter().flat_map(|size| {
+        for (size, store) in sizes.iter().flat_map(|&size| {
             [(size, encode::set as fn(&[u8], &[u8], &mut Vec<u8>)), (size, encode::add)]
         }) {
             let name = namespace.key(stored.len().to_string().as_bytes());
@@ -71,9 +69,7 @@ impl Bystander {
                     // The target has enough wrong with it to fail the other cases.
                     let _ =
                         session.remove(stored.iter().map(|(name, _)| name).chain([&name]), timeout);
-                    return Err(std::io::Error::other(
-                        "the target did not answer its first requests",
-                    ));
+                    return Err("the target did not answer its first requests".to_owned());
                 }
             }
         }
@@ -87,9 +83,9 @@ impl Bystander {
     }
 
     /// Reads its keys again and removes them, and says how many operations it checked.
-    pub fn leave(mut self, session: &Session<'_>) -> (Verdict, u64) {
+    pub fn leave(mut self, session: &mut Session<'_>) -> (Verdict, u64) {
         let timeout = session.rules(false).timeout;
-        let verdict = if session.restarts() == self.restarts {
+        let verdict = if session.restarts() == self.restarts && session.loss().is_none() {
             self.verdict(session, timeout)
         } else {
             Verdict::Skipped("left out, as another case lost the target".to_owned())
@@ -101,7 +97,9 @@ impl Bystander {
 
     fn verdict(&mut self, session: &Session<'_>, timeout: Duration) -> Verdict {
         let waited = self.since.elapsed();
-        if let Some(Ok(fresh)) = (waited > PING_INTERVAL).then(|| connect(session, timeout)) {
+        if let Some(Ok(fresh)) =
+            (waited > PING_INTERVAL).then(|| session.endpoint().connect(timeout))
+        {
             self.link = fresh;
         }
         for (name, before) in &self.stored {

@@ -9,7 +9,7 @@ use lockstep_wire::Framing;
 use super::bystander::{self, Bystander};
 use super::concurrent;
 use super::explain::{subject, unanswered_request};
-use super::footprint::Footprint;
+use super::footprint::written_keys;
 use super::generated::lower::Lowered;
 use super::generated::search::{self, Finding, Judge, Purpose, SearchOptions};
 use super::script::Step;
@@ -19,12 +19,12 @@ use crate::namespace::Namespace;
 use crate::report::{Failure, Report};
 use crate::requirements;
 use crate::source::CaseText;
-use crate::suite::{CaseInfo, Run, SuiteOptions, Verdict, shell_line};
+use crate::suite::{CaseInfo, LOST_DATA, Run, SuiteOptions, Verdict, shell_line};
 use crate::target::Target;
+use crate::target::guard::Breach;
 
-/// Why a hazardous case is skipped.
-pub const LEFT_OUT: &str =
-    "left out, as they could crash a live server or touch its keys; --disposable runs them";
+/// Why a case that says it needs a disposable target is skipped.
+pub const LEFT_OUT: &str = "left out, as they are for disposable targets only";
 /// After this many timeouts the rest would only take long to say the same.
 const MAX_HANGS: u32 = 6;
 
@@ -63,6 +63,9 @@ impl CheckOptions {
 
     /// Why there is no point in going on with `session`, if it has died or hangs again and again.
     pub fn hopeless(&self, session: &Session<'_>) -> Option<String> {
+        if session.loss().is_some() {
+            return Some(LOST_DATA.to_owned());
+        }
         if session.is_dead() {
             return Some("the target stopped answering, and did not come back".to_owned());
         }
@@ -102,6 +105,7 @@ pub fn check(target: &mut Target, options: &CheckOptions) -> Result<Report> {
         .collect();
     let mut run = Run::start(command.clone(), name, &options.suite, options.catalogue(&vectors))?;
     let mut session = Session::open(target, &options.session)?;
+    run.watch(session.target().guard());
     if let Err(mut failure) = session.greet() {
         failure.rerun = Some(shell_line(&command));
         let requirement =
@@ -119,6 +123,7 @@ pub fn check(target: &mut Target, options: &CheckOptions) -> Result<Report> {
     if options.vectors.is_empty() {
         run_generated(&mut run, &mut session, options)?;
     }
+    session.close_into(&mut run);
     run.finish()
 }
 
@@ -172,14 +177,14 @@ impl Judge for AgainstModel<'_, '_> {
         lowered: &Lowered,
         namespace: &Namespace,
         purpose: Purpose,
-    ) -> (u64, Option<Finding>) {
+    ) -> Result<(u64, Option<Finding>), Breach> {
         let probe = self.session.probe();
         let trial = self.session.trial(
             &lowered.steps,
             &probe,
             &lowered.written,
             self.session.rules_for(purpose),
-        );
+        )?;
         let finding = trial.event().map(|event| {
             if matches!(purpose, Purpose::Search(_)) {
                 self.session.note_failure(event);
@@ -202,15 +207,15 @@ impl Judge for AgainstModel<'_, '_> {
                 .unwrap_or_default();
             Finding { kind, is_hang: event.is_timeout(), culprit, failure }
         });
-        (trial.outcome.operations, finding)
+        Ok((trial.outcome.operations, finding))
     }
 
     fn framing(&self) -> Framing {
         self.options.session.framing
     }
 
-    fn is_disposable(&self) -> bool {
-        self.session.is_disposable()
+    fn is_live(&self) -> bool {
+        self.session.is_live()
     }
 
     fn hopeless(&self) -> Option<String> {
@@ -239,19 +244,14 @@ pub struct Prepared {
     pub written: Vec<Vec<u8>>,
 }
 
-/// Binds `case` to fresh keys, unless it could harm a target that is not disposable.
-pub fn prepare(case: &CaseText, is_disposable: bool) -> Result<Option<Prepared>> {
-    if case.disposable.is_some() && !is_disposable {
+/// Binds `case` to fresh keys, unless the target is live and the case says that it is not for one.
+pub fn prepare(case: &CaseText, is_live: bool) -> Result<Option<Prepared>> {
+    if case.disposable.is_some() && is_live {
         return Ok(None);
     }
     let namespace = Namespace::fresh();
     let steps = vector::script(case, &namespace)?;
-    let Footprint { written, is_hazardous } = Footprint::of(&steps, &namespace);
-    Ok((is_disposable || !is_hazardous).then(|| Prepared {
-        namespace,
-        steps,
-        written: written.into_iter().collect(),
-    }))
+    Ok(Some(Prepared { namespace, written: written_keys(&steps).into_iter().collect(), steps }))
 }
 
 /// Runs one vector, and says how many operations it checked.
@@ -260,12 +260,14 @@ pub fn run_vector(
     case: &CaseText,
     expects_failure: bool,
 ) -> Result<(Verdict, u64)> {
-    let Some(Prepared { namespace, steps, written }) = prepare(case, session.is_disposable())?
-    else {
+    let Some(Prepared { namespace, steps, written }) = prepare(case, session.is_live())? else {
         return Ok((Verdict::Skipped(LEFT_OUT.to_owned()), 0));
     };
     let probe = session.probe();
-    let trial = session.trial(&steps, &probe, &written, session.rules(expects_failure));
+    let trial = match session.trial(&steps, &probe, &written, session.rules(expects_failure)) {
+        Ok(trial) => trial,
+        Err(breach) => return Ok((Verdict::Skipped(breach.left_out()), 0)),
+    };
     if let Some(event) = trial.event().filter(|_| !expects_failure) {
         session.note_failure(event);
     }

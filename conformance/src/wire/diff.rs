@@ -18,6 +18,7 @@ use crate::report::{Failure, Report};
 use crate::source::CaseText;
 use crate::suite::{CaseInfo, Run, Verdict};
 use crate::target::Target;
+use crate::target::guard::Breach;
 
 const SIDES: [&str; 2] = ["A", "B"];
 
@@ -48,6 +49,7 @@ pub fn diff(targets: [&mut Target; 2], options: &CheckOptions) -> Result<Report>
     let [first, second] = targets;
     let mut pair =
         Pair { sessions: [greeted(first, options)?, greeted(second, options)?], command, options };
+    pair.sessions.iter().for_each(|session| run.watch(session.target().guard()));
     for case in &vectors {
         let (info, started) = (CaseInfo::from(case), Instant::now());
         if run.wants(&info) {
@@ -59,6 +61,7 @@ pub fn diff(targets: [&mut Target; 2], options: &CheckOptions) -> Result<Report>
     if options.vectors.is_empty() {
         search::search(&mut run, &mut pair, &options.search);
     }
+    pair.sessions.into_iter().for_each(|session| session.close_into(&mut run));
     run.finish()
 }
 
@@ -85,12 +88,15 @@ enum Comparison {
 
 impl Pair<'_> {
     fn run_vector(&mut self, case: &CaseText, expects_failure: bool) -> Result<(Verdict, u64)> {
-        let Some(prepared) = prepare(case, self.is_disposable())? else {
+        let Some(prepared) = prepare(case, self.is_live())? else {
             return Ok((Verdict::Skipped(LEFT_OUT.to_owned()), 0));
         };
         let purpose = if expects_failure { Purpose::Confirm } else { Purpose::Search(None) };
         let (operations, comparison) =
-            self.compare(&prepared.steps, &prepared.written, &prepared.namespace, purpose);
+            match self.compare(&prepared.steps, &prepared.written, &prepared.namespace, purpose) {
+                Ok(compared) => compared,
+                Err(breach) => return Ok((Verdict::Skipped(breach.left_out()), 0)),
+            };
         let verdict = match comparison {
             Comparison::Same => Verdict::Passed,
             Comparison::Allowed(how) => Verdict::Allowed(how),
@@ -109,25 +115,23 @@ impl Pair<'_> {
         written: &[Vec<u8>],
         namespace: &Namespace,
         purpose: Purpose,
-    ) -> (u64, Comparison) {
+    ) -> Result<(u64, Comparison), Breach> {
+        self.sessions.iter().try_for_each(|session| session.rehearse(steps))?;
         let probes = self.sessions.each_ref().map(Session::probe);
-        let trials = [0, 1].map(|side| {
+        let mut trial = |side: usize| {
             let session = &mut self.sessions[side];
-            session.trial(
-                steps,
-                &probes[side],
-                written,
-                Rules { play_on: true, ..session.rules_for(purpose) },
-            )
-        });
+            let rules = Rules { play_on: true, ..session.rules_for(purpose) };
+            session.trial(steps, &probes[side], written, rules)
+        };
+        let trials = [trial(0)?, trial(1)?];
         let operations = trials[0].outcome.operations.min(trials[1].outcome.operations);
         let Some(side) = first_to_part(&trials) else {
-            return (operations, branches_taken(&trials, namespace));
+            return Ok((operations, branches_taken(&trials, namespace)));
         };
         if let (Purpose::Search(_), Some(event)) = (purpose, trials[side].event()) {
             self.sessions[side].note_failure(event);
         }
-        (operations, Comparison::Differs(Box::new(difference(&trials, side, namespace))))
+        Ok((operations, Comparison::Differs(Box::new(difference(&trials, side, namespace)))))
     }
 }
 
@@ -251,21 +255,21 @@ impl Judge for Pair<'_> {
         lowered: &Lowered,
         namespace: &Namespace,
         purpose: Purpose,
-    ) -> (u64, Option<Finding>) {
+    ) -> Result<(u64, Option<Finding>), Breach> {
         let (operations, comparison) =
-            self.compare(&lowered.steps, &lowered.written, namespace, purpose);
-        (
+            self.compare(&lowered.steps, &lowered.written, namespace, purpose)?;
+        Ok((
             operations,
             if let Comparison::Differs(finding) = comparison { Some(*finding) } else { None },
-        )
+        ))
     }
 
     fn framing(&self) -> Framing {
         self.options.session.framing
     }
 
-    fn is_disposable(&self) -> bool {
-        self.sessions.iter().all(Session::is_disposable)
+    fn is_live(&self) -> bool {
+        self.sessions.iter().any(Session::is_live)
     }
 
     fn hopeless(&self) -> Option<String> {

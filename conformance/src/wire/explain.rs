@@ -111,6 +111,7 @@ pub fn summary(expectations: &[&Expectation], event: &Event, subject: &str) -> S
         Event::Garbage(_) => format!("the reply to {subject} is not a frame of this protocol"),
         Event::NotReading => "the target stopped reading".to_owned(),
         Event::Unreachable(_) => "the target takes no new connection".to_owned(),
+        Event::Withheld(breach) => breach.left_out(),
     }
 }
 
@@ -170,6 +171,7 @@ pub fn actual(event: &Event, namespace: &Namespace) -> String {
         }
         Event::NotReading => "the request could not be sent before the timeout".to_owned(),
         Event::Unreachable(cause) => cause.clone(),
+        Event::Withheld(_) => "nothing was sent".to_owned(),
     }
 }
 

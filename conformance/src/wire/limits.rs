@@ -47,7 +47,7 @@ pub(super) fn run_case(
     (.., play): &Case,
     expects_failure: bool,
 ) -> (Verdict, u64) {
-    if !session.is_disposable() {
+    if session.is_live() {
         return (Verdict::Skipped(LEFT_OUT.to_owned()), 0);
     }
     session.take_log();

@@ -1,15 +1,17 @@
 //! One connection to a target that may do anything, in bounded time and memory.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, IoSlice, Read};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
 use lockstep_wire::{Address, Framing};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use socket2::{Domain, SockAddr, Socket, Type};
+use socket2::SockAddr;
 
 use super::script::Event;
 use super::v2::Reframer;
+use crate::target::guard::Guard;
+use crate::target::{TargetSocket, breach_in};
 
 /// The longest reply, and the most unread bytes. Canonical text can be longer than what was sent.
 const MAX_BUFFERED_BYTES: usize = 64 << 20;
@@ -22,7 +24,7 @@ const WAKEFUL_TIME: Duration = Duration::from_micros(50);
 /// A connection.
 #[derive(Debug)]
 pub struct Link {
-    socket: Socket,
+    socket: TargetSocket,
     inbox: Vec<u8>,
     /// How much of the inbox has been handed out.
     taken: usize,
@@ -34,26 +36,26 @@ pub struct Link {
 }
 
 impl Link {
-    /// Connects.
+    /// Connects to a server that is not live.
     pub fn connect(address: &Address, timeout: Duration) -> io::Result<Self> {
+        Link::connect_framed(address, timeout, Framing::V1, None)
+    }
+
+    /// Speaks `framing` to the target. What is given to [`Link::send`] is still framed as in 1.x.
+    pub fn connect_framed(
+        address: &Address,
+        timeout: Duration,
+        framing: Framing,
+        guard: Option<&Guard>,
+    ) -> io::Result<Self> {
         let open = |address: SockAddr| {
-            let socket = Socket::new(address.domain(), Type::STREAM, None)?;
-            if address.domain() == Domain::UNIX {
-                // A full backlog would fail a non-blocking connect at once.
-                socket.set_write_timeout(Some(timeout))?;
-                socket.connect(&address)?;
-            } else {
-                socket.connect_timeout(&address, timeout)?;
-                socket.set_tcp_nodelay(true)?;
-            }
-            socket.set_nonblocking(true)?;
             Ok(Link {
-                socket,
+                socket: TargetSocket::connect(&address, Some(timeout), framing, guard)?,
                 inbox: Vec::new(),
                 taken: 0,
                 is_closed: false,
                 wakeful_time: Duration::ZERO,
-                framing: Framing::V1,
+                framing,
                 reframer: Reframer::default(),
             })
         };
@@ -68,11 +70,6 @@ impl Link {
         }
     }
 
-    /// Speaks `framing` to the target. What is given to [`Link::send`] is still framed as in 1.x.
-    pub fn framed(self, framing: Framing) -> Self {
-        Link { framing, ..self }
-    }
-
     /// Polls briefly before each wait. Only for a lone client: racing threads would keep each other from the cores.
     pub fn stay_wakeful(&mut self) {
         self.wakeful_time = WAKEFUL_TIME;
@@ -80,7 +77,7 @@ impl Link {
 
     /// The address that it reached, of all that the name may stand for.
     pub fn peer_address(&self) -> io::Result<SockAddr> {
-        self.socket.peer_addr()
+        self.socket.peer_address()
     }
 
     /// Sends `bytes`. It reads only while the target will take no more, which keeps a pipeline from
@@ -90,7 +87,7 @@ impl Link {
         let mut bytes = translated.as_deref().unwrap_or(bytes);
         let deadline = Instant::now() + timeout;
         while !bytes.is_empty() {
-            match self.socket.write(bytes) {
+            match self.socket.send(&[IoSlice::new(bytes)]) {
                 Ok(written) => bytes = &bytes[written..],
                 Err(error)
                     if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
@@ -107,7 +104,9 @@ impl Link {
                         self.read();
                     }
                 }
-                Err(_) => break,
+                Err(error) => {
+                    return breach_in(&error).map_or(Ok(()), |it| Err(Event::Withheld(it)));
+                }
             }
         }
         Ok(())
@@ -116,6 +115,14 @@ impl Link {
     /// Sends `bytes`, and gives what the target does next.
     pub fn ask(&mut self, bytes: &[u8], timeout: Duration) -> Event {
         self.send(bytes, timeout).map_or_else(|event| event, |()| self.next_event(timeout))
+    }
+
+    /// Like [`Link::ask`], and tells the target that nothing more will come.
+    pub fn ask_last(&mut self, bytes: &[u8], timeout: Duration) -> Event {
+        let sent = self.send(bytes, timeout);
+        // This fails only on a connection that has gone, which the event shows.
+        let _ = self.socket.finish_sending();
+        sent.map_or_else(|event| event, |()| self.next_event(timeout))
     }
 
     /// What the target does next.
@@ -127,6 +134,7 @@ impl Link {
             match self.framing.take(&mut unread, MAX_BUFFERED_BYTES) {
                 Ok(Some(payload)) => {
                     self.taken = self.inbox.len() - unread.len();
+                    self.socket.note_replies(1);
                     return Event::Reply(payload.to_vec());
                 }
                 Err(_) => return Event::Garbage(sample(unread)),
@@ -174,7 +182,7 @@ impl Link {
 
     fn read(&mut self) {
         self.inbox.drain(..std::mem::take(&mut self.taken));
-        self.is_closed = match (&self.socket).take(READ_BYTES).read_to_end(&mut self.inbox) {
+        self.is_closed = match (&mut self.socket).take(READ_BYTES).read_to_end(&mut self.inbox) {
             Ok(count) => (count as u64) < READ_BYTES,
             Err(error) => error.kind() != ErrorKind::WouldBlock,
         };

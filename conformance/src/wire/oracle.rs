@@ -18,21 +18,20 @@ pub struct ModelStream {
 }
 
 impl ModelStream {
-    /// Runs the requests that `bytes` complete, and shows each to `observe` with its frame.
+    /// Runs the requests that `bytes` complete, and shows each to `observe`.
     pub fn feed(
         &mut self,
         bytes: &[u8],
         storage: &mut Storage,
-        mut observe: impl FnMut(&[u8], Request, Response),
+        mut observe: impl FnMut(Request, Response),
     ) {
         self.unread.extend_from_slice(bytes);
         let mut rest = &self.unread[..];
         while !self.is_closed {
-            let before = rest;
             let Some(request) = next_request(&mut rest) else { break };
             let response = storage.serve(&request);
             self.is_closed = response.closes;
-            observe(&before[..before.len() - rest.len()], request, response);
+            observe(request, response);
         }
         self.unread.drain(..self.unread.len() - rest.len());
     }
@@ -66,7 +65,7 @@ impl<'o> Server for &'o Oracle {
 
 impl Connection for OracleConnection<'_> {
     fn send(&mut self, bytes: &[u8], _: Duration) -> Result<(), Event> {
-        self.stream.feed(bytes, &mut self.oracle.0.borrow_mut(), |_, _, response| {
+        self.stream.feed(bytes, &mut self.oracle.0.borrow_mut(), |_, response| {
             self.replies.extend(response.reply)
         });
         Ok(())

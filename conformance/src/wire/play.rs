@@ -8,6 +8,8 @@ use lockstep_wire::{Address, Framing, frame};
 use super::link::Link;
 use super::script::{Action, Event, Expectation, FIRST_CONNECTION, Step};
 use super::v2;
+use crate::target::breach_in;
+use crate::target::guard::Guard;
 
 /// Long enough for a server to read one piece of a frame before the next arrives.
 const CUT_PAUSE: Duration = Duration::from_micros(150);
@@ -46,21 +48,22 @@ pub trait Connection {
     fn stay_wakeful(&mut self) {}
 }
 
-/// A real server, and how to speak to it.
+/// A real server, how to speak to it, and its guard if it is live.
 #[derive(Debug, Clone, Copy)]
 #[allow(missing_docs, reason = "described above")]
 pub struct Endpoint<'a> {
     pub address: &'a Address,
     pub framing: Framing,
+    pub guard: Option<&'a Guard>,
 }
 
 impl Server for Endpoint<'_> {
     type Connection = Link;
 
     fn connect(&self, timeout: Duration) -> Result<Link, Event> {
-        let link = Link::connect(self.address, timeout)
-            .map_err(|error| Event::Unreachable(error.to_string()))?;
-        Ok(link.framed(self.framing))
+        Link::connect_framed(self.address, timeout, self.framing, self.guard).map_err(|error| {
+            breach_in(&error).map_or_else(|| Event::Unreachable(error.to_string()), Event::Withheld)
+        })
     }
 
     fn framing(&self) -> Framing {
@@ -113,7 +116,7 @@ pub struct Outcome<'s> {
     pub probes_from: Option<usize>,
     /// How many of the script's replies were checked.
     pub operations: u64,
-    /// The deadline passed first.
+    /// It was stopped first, as by the deadline.
     pub is_unfinished: bool,
     /// It ended early, at a request that 2.x may refuse.
     pub is_refused: bool,
@@ -127,8 +130,20 @@ pub fn play<'s>(
     probe: &'s [Step],
     rules: Rules,
 ) -> Outcome<'s> {
+    play_while(server, steps, probe, rules, &mut || true)
+}
+
+/// Like [`play`], and asks `may_go_on` whenever a connection has had all its replies.
+pub fn play_while<'s>(
+    server: impl Server,
+    steps: &'s [Step],
+    probe: &'s [Step],
+    rules: Rules,
+    may_go_on: &mut dyn FnMut() -> bool,
+) -> Outcome<'s> {
     let mut player = Player {
         server,
+        may_go_on,
         rules,
         open: BTreeMap::new(),
         current: FIRST_CONNECTION,
@@ -152,8 +167,9 @@ struct Open<C> {
     unanswered: usize,
 }
 
-struct Player<'s, S: Server> {
+struct Player<'s, 'p, S: Server> {
     server: S,
+    may_go_on: &'p mut dyn FnMut() -> bool,
     rules: Rules,
     open: BTreeMap<&'s str, Open<S::Connection>>,
     current: &'s str,
@@ -161,7 +177,7 @@ struct Player<'s, S: Server> {
     outcome: Outcome<'s>,
 }
 
-impl<'s, S: Server> Player<'s, S> {
+impl<'s, S: Server> Player<'s, '_, S> {
     fn whole(&mut self, steps: &'s [Step], probe: &'s [Step]) -> Result<(), Stop> {
         self.steps(steps)?;
         self.flush()?;
@@ -198,8 +214,10 @@ impl<'s, S: Server> Player<'s, S> {
     }
 
     fn step(&mut self, step: &'s Step) -> Result<(), Stop> {
+        let is_late = Instant::now() > self.rules.deadline || crate::interrupt::requested();
+        // A frame that has begun is finished first: a live target may get no half of one.
         self.outcome.is_unfinished =
-            Instant::now() > self.rules.deadline || crate::interrupt::requested();
+            is_late && self.open.values().all(|open| open.unfinished.is_empty());
         if self.outcome.is_unfinished {
             return Err(Stop);
         }
@@ -295,8 +313,12 @@ impl<'s, S: Server> Player<'s, S> {
         let open = self.connection()?;
         let event = open.connection.next_event(timeout);
         open.unanswered = open.unanswered.saturating_sub(matches!(event, Event::Reply(_)).into());
-        self.outcome.operations +=
-            u64::from(matches!(event, Event::Reply(_)) && self.outcome.probes_from.is_none());
+        let is_reply = matches!(event, Event::Reply(_));
+        if is_reply && open.unanswered == 0 && !(self.may_go_on)() {
+            self.outcome.is_unfinished = true;
+            return Err(Stop);
+        }
+        self.outcome.operations += u64::from(is_reply && self.outcome.probes_from.is_none());
         Ok(event)
     }
 

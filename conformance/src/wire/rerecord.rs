@@ -27,6 +27,8 @@ pub struct Recording {
     pub left_out: Vec<String>,
     /// The server did something that takes a person to write down: the name, then what.
     pub unresolved: Vec<String>,
+    /// That a live server lost its data, which ended the run, or keeps some of the run's keys.
+    pub problems: Vec<String>,
 }
 
 /// Plays the cases in `files` and edits those files in place. `label` names the server in `origin` lines.
@@ -48,11 +50,17 @@ pub fn rerecord(
     let mut session = Session::open(target, options)?;
     session.greet().map_err(|failure| anyhow!("{}", failure.summary))?;
     let mut recording = Recording::default();
-    for path in files {
+    'files: for path in files {
         let source = Source::read(path)?;
         let mut lines: Vec<String> = source.text.lines().map(str::to_owned).collect();
+        let saved = (recording.confirmed.clone(), recording.rewritten.clone());
         for case in source.cases(vector::FORMAT)? {
             record_case(&mut session, &case, label, &mut lines, &mut recording)?;
+            if session.loss().is_some() {
+                // Earlier cases of this file are not written either.
+                (recording.confirmed, recording.rewritten) = saved;
+                break 'files;
+            }
             ensure!(
                 !session.is_dead() && !crate::interrupt::requested(),
                 "stopped at {}; {} is unchanged",
@@ -62,6 +70,8 @@ pub fn rerecord(
         }
         replace_file(path, &(lines.join("\n") + "\n"))?;
     }
+    let left_behind = session.close();
+    recording.problems = session.loss().map(str::to_owned).into_iter().chain(left_behind).collect();
     Ok(recording)
 }
 
@@ -73,14 +83,20 @@ fn record_case(
     recording: &mut Recording,
 ) -> Result<()> {
     let prepared =
-        prepare(case, session.is_disposable())?.filter(|_| case.requirement.level != Level::Robust);
+        prepare(case, session.is_live())?.filter(|_| case.requirement.level != Level::Robust);
     let Some(Prepared { namespace, steps, written }) = prepared else {
         recording.left_out.push(case.name.clone());
         return Ok(());
     };
     let probe = session.probe();
-    let trial =
-        session.trial(&steps, &probe, &written, Rules { play_on: true, ..session.rules(false) });
+    let rules = Rules { play_on: true, ..session.rules(false) };
+    let Ok(trial) = session.trial(&steps, &probe, &written, rules) else {
+        recording.left_out.push(case.name.clone());
+        return Ok(());
+    };
+    if session.loss().is_some() {
+        return Ok(());
+    }
     let edits = match edits(&trial, &namespace) {
         Ok(edits) => edits,
         Err(cause) => {

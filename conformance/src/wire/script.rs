@@ -5,6 +5,8 @@ use std::time::Duration;
 use lockstep_php::Scalar;
 use lockstep_wire::frame;
 
+use crate::target::guard::Breach;
+
 /// The connection that a script starts on.
 pub const FIRST_CONNECTION: &str = "a";
 
@@ -69,6 +71,8 @@ pub enum Event {
     NotReading,
     /// It could not be connected to, for this reason.
     Unreachable(String),
+    /// It is live, and the guard kept this from it.
+    Withheld(Breach),
 }
 
 impl Event {

@@ -1,20 +1,28 @@
 //! Looking after a target from case to case: is it there, are its keys gone, did it survive.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use lockstep_php::{Document, Scalar};
-use lockstep_wire::{Framing, encode, frame};
+use anyhow::{Context, Result, ensure};
+use lockstep_model::commands::NULL;
+use lockstep_wire::Framing;
 
+use super::cleanup;
 use super::explain::{actual, explain};
 use super::generated::search::Purpose;
+use super::greeting::{greet, other_framing};
 use super::link::Link;
-use super::play::{Endpoint, Outcome, Rules, Server, play};
-use super::script::{Action, Event, Expectation, Step, encoded};
+use super::play::{Endpoint, Outcome, Rules, Server, play_while};
+use super::rehearsal::rehearse;
+use super::script::{Event, Step};
+use super::witness::{self, Witness};
 use crate::interrupt;
 use crate::namespace::Namespace;
 use crate::report::Failure;
+use crate::suite::{Run, warn};
 use crate::target::Target;
+use crate::target::guard::{Breach, Guard};
+use crate::text::abbreviate;
 
 /// A whole case may take this many times the timeout of one reply.
 const CASE_TIMEOUTS: u32 = 12;
@@ -22,7 +30,6 @@ const CASE_TIMEOUTS: u32 = 12;
 const SHORT_TIMEOUT: Duration = Duration::from_secs(1);
 /// Shrinking a hang takes many attempts, so each waits only this share of the timeout.
 const SHRINK_TIMEOUT_SHARE: u32 = 50;
-const DELETES_AT_ONCE: usize = 500;
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
 
 /// How to treat a target.
@@ -53,19 +60,8 @@ pub fn parse_time(text: &str) -> Result<Duration> {
     } else {
         text.to_owned()
     })?;
-    anyhow::ensure!(
-        !time.is_zero() && time <= YEAR,
-        "the time must be more than zero and at most a year"
-    );
+    ensure!(!time.is_zero() && time <= YEAR, "the time must be more than zero and at most a year");
     Ok(time)
-}
-
-/// What to tell a user whose target speaks `framing`, which they did not ask for.
-pub fn other_framing(framing: Framing) -> String {
-    let counts = if framing == Framing::V1 { "counts" } else { "leaves out" };
-    format!(
-        "the target's length field {counts} the header, as in localzet Storage {framing}; if that is intended, pass --framing {framing}"
-    )
 }
 
 /// A target in use.
@@ -74,6 +70,11 @@ pub struct Session<'t> {
     target: &'t mut Target,
     options: SessionOptions,
     probe: Vec<Step>,
+    /// What the target answers for a key that it lacks.
+    missing: Vec<u8>,
+    witness: Option<Witness>,
+    /// Keys of a running target that were to be deleted, and have not been seen to be gone.
+    undeleted: BTreeSet<Vec<u8>>,
     hangs: u32,
     restarts: u32,
     is_dead: bool,
@@ -130,10 +131,16 @@ impl<'t> Session<'t> {
     pub fn open(target: &'t mut Target, options: &SessionOptions) -> Result<Self> {
         Link::connect(target.address(), options.timeout)
             .with_context(|| format!("cannot connect to {}", target.address()))?;
+        if options.disposable {
+            target.declare_disposable();
+        }
         Ok(Session {
             target,
             options: options.clone(),
             probe: Vec::new(),
+            missing: NULL.to_vec(),
+            witness: None,
+            undeleted: BTreeSet::new(),
             hangs: 0,
             restarts: 0,
             is_dead: false,
@@ -147,12 +154,21 @@ impl<'t> Session<'t> {
 
     /// Where to connect. A restart changes this.
     pub fn endpoint(&self) -> Endpoint<'_> {
-        Endpoint { address: self.target.address(), framing: self.options.framing }
+        Endpoint {
+            address: self.target.address(),
+            framing: self.options.framing,
+            guard: self.target.guard(),
+        }
     }
 
-    /// Whether hazardous cases may run.
-    pub fn is_disposable(&self) -> bool {
-        self.options.disposable || self.target.is_launched()
+    /// Whether the target has a guard, and so gets only ordinary requests.
+    pub fn is_live(&self) -> bool {
+        self.target.guard().is_some()
+    }
+
+    /// The sentence that says that a live target has lost its data, once it has.
+    pub fn loss(&self) -> Option<&str> {
+        self.target.guard().and_then(Guard::loss)
     }
 
     /// Whether the target stopped answering, and could not be brought back.
@@ -195,55 +211,41 @@ impl<'t> Session<'t> {
         }
     }
 
-    /// Finds out whether the target speaks the protocol at all, from a `get` and a `delete` of a missing key.
-    ///
-    /// Its answers, right or wrong, become the closing probe: one wrong reply must not fail every case.
+    /// Finds out whether the target speaks the protocol at all, and gives a live one its witness key.
     pub fn greet(&mut self) -> Result<(), Box<Failure>> {
-        let namespace = Namespace::fresh();
-        let key = Scalar::string(&namespace.key(b"probe")).serialize();
-        let send = |encode: fn(&[u8], &mut Vec<u8>)| {
-            Step::from(Action::Send(encoded(|out| encode(&key, out))))
-        };
-        let reply =
-            |payload: &[u8]| Step::from(Action::Expect(Expectation::Reply(payload.to_vec())));
-        let mut probe = vec![send(encode::get), reply(b"N;"), send(encode::delete), reply(b"b:1;")];
-        let outcome =
-            play(self.endpoint(), &probe, &[], Rules { play_on: true, ..self.rules(false) });
-        let mut answers = Vec::new();
-        for deviation in &outcome.deviations {
-            match &deviation.event {
-                Event::Reply(payload)
-                    if Document::parse(payload)
-                        .is_ok_and(|value| value.root().scalar().is_some()) =>
-                {
-                    answers.push((deviation.index, reply(payload)))
-                }
-                _ => {
-                    let mut failure = Failure {
-                        log: self.target.take_log(),
-                        ..explain(&outcome, deviation, &namespace)
-                    };
-                    let other =
-                        Endpoint { framing: self.options.framing.other(), ..self.endpoint() };
-                    let retry = play(other, &probe, &[], self.rules(true));
-                    if retry.deviations.is_empty() && !retry.is_unfinished {
-                        failure.summary = other_framing(other.framing);
-                    }
-                    return Err(Box::new(failure));
-                }
-            }
-        }
-        answers.into_iter().for_each(|(index, answer)| probe[index] = answer);
-        self.probe = probe;
+        let witness_key = self.is_live().then(|| Namespace::fresh().key(b"witness"));
+        let rules = [self.rules(false), self.rules(true)];
+        let greeting = greet(self.endpoint(), witness_key.as_deref(), rules);
+        let greeting = greeting.map_err(|mut failure| {
+            failure.log = self.target.take_log();
+            failure
+        })?;
+        (self.probe, self.missing) = (greeting.probe, greeting.missing);
+        self.witness = witness_key.map(|key| Witness { key, missing: self.missing.clone() });
         Ok(())
     }
 
-    /// Fails if the target speaks the other framing, and for nothing else.
+    /// Fails if the target speaks the other framing, or is live and cannot be given a witness key.
     pub fn require_framing(&mut self) -> Result<()> {
-        let advice = other_framing(self.options.framing.other());
-        let is_misframed = self.greet().is_err_and(|failure| failure.summary == advice);
-        anyhow::ensure!(!is_misframed, "{}: {advice}", self.target.spec());
+        let Err(failure) = self.greet() else { return Ok(()) };
+        let is_misframed = failure.summary == other_framing(self.options.framing.other());
+        ensure!(!is_misframed && !self.is_live(), "{}: {}", self.target.spec(), failure.summary);
         Ok(())
+    }
+
+    /// What the guard of a live target would hold back of `steps`.
+    pub fn rehearse(&self, steps: &[Step]) -> Result<(), Breach> {
+        self.target.guard().map_or(Ok(()), |guard| rehearse(steps, guard))
+    }
+
+    /// Reads the witness key of a live target. [`Session::loss`] then tells whether it has gone.
+    pub fn read_witness(&self) -> Result<(), Event> {
+        self.read_witness_on(&mut None)
+    }
+
+    fn read_witness_on(&self, link: &mut Option<Link>) -> Result<(), Event> {
+        let Some(witness) = &self.witness else { return Ok(()) };
+        witness.read(self.endpoint(), link, self.rules(false).timeout)
     }
 
     /// The steps that end every script. They do not change after [`Session::greet`].
@@ -252,16 +254,32 @@ impl<'t> Session<'t> {
     }
 
     /// Plays a script that writes these keys, removes them, and brings the target back if it fell over.
+    /// Of a script that a live target may not get, nothing is sent.
     pub fn trial<'s, 'k>(
         &mut self,
         steps: &'s [Step],
         probe: &'s [Step],
         written: impl IntoIterator<Item = &'k Vec<u8>>,
         rules: Rules,
-    ) -> Trial<'s> {
+    ) -> Result<Trial<'s>, Breach> {
+        self.rehearse(steps)?;
         self.target.take_log();
-        let outcome = play(self.endpoint(), steps, probe, rules);
+        let (mut link, mut is_answered) = (None, true);
+        let mut has_its_data = || {
+            // Where the witness gets no reply, each further attempt would only wait as long.
+            is_answered = is_answered && self.read_witness_on(&mut link).is_ok();
+            self.loss().is_none()
+        };
+        let mut outcome = play_while(self.endpoint(), steps, probe, rules, &mut has_its_data);
+        if outcome.deviations.last().is_some_and(|last| !last.event.is_timeout()) {
+            has_its_data();
+        }
+        drop(link);
         let aftermath = self.remove(written, rules.timeout.max(self.rules(true).timeout)).err();
+        if self.loss().is_some() {
+            // The loss explains them, and they must not be shrunk or accepted as known.
+            (outcome.deviations, outcome.is_unfinished) = (Vec::new(), true);
+        }
         let log = if outcome.deviations.is_empty() && aftermath.is_none() {
             Vec::new()
         } else {
@@ -278,7 +296,10 @@ impl<'t> Session<'t> {
         {
             self.revive();
         }
-        trial
+        match trial.event() {
+            Some(Event::Withheld(breach)) => Err(*breach),
+            _ => Ok(trial),
+        }
     }
 
     /// Counts a failure that was not expected, so that a target that hangs cannot hold up the run for long.
@@ -287,33 +308,77 @@ impl<'t> Session<'t> {
     }
 
     /// Deletes keys, and at least one, so that this also shows whether the target still answers.
-    /// What it answers is for the cases to judge.
+    /// On a running target it then looks whether they are gone.
     pub fn remove<'k>(
-        &self,
+        &mut self,
         keys: impl IntoIterator<Item = &'k Vec<u8>>,
         timeout: Duration,
     ) -> Result<(), Event> {
-        let spare = Namespace::fresh().key(b"");
-        let mut keys: Vec<&[u8]> = keys.into_iter().map(Vec::as_slice).collect();
-        keys.push(&spare);
-        let mut link = self.endpoint().connect(timeout)?;
-        // A fault in pipelining is for its own cases to find, so a few keys go one at a time.
-        for batch in keys.chunks(if keys.len() <= 8 { 1 } else { DELETES_AT_ONCE }) {
-            let mut frames = Vec::new();
-            batch.iter().for_each(|key| {
-                frame::write_with(&mut frames, |out| {
-                    encode::delete(&Scalar::string(key).serialize(), out)
-                })
-            });
-            link.send(&frames, timeout)?;
-            for _ in batch {
-                match link.next_event(timeout) {
-                    Event::Reply(_) => {}
-                    other => return Err(other),
-                }
-            }
+        let keys: Vec<&[u8]> = keys.into_iter().map(Vec::as_slice).collect();
+        let (spare, is_running) = (Namespace::fresh().key(b""), !self.target.is_launched());
+        let checked = if is_running { &keys[..] } else { &[] };
+        let gone = self.endpoint().connect(timeout).and_then(|mut link| {
+            cleanup::delete(&mut link, &[&keys[..], &[&spare[..]]].concat(), timeout)?;
+            let gone = cleanup::absent(&mut link, checked, &self.missing, timeout)?;
+            // If this gets no reply, the next reading covers these requests too.
+            let _ = self.read_witness_on(&mut Some(link));
+            Ok(gone)
+        });
+        let seen_gone = gone.as_deref().unwrap_or_default();
+        if seen_gone.len() < checked.len() || !self.undeleted.is_empty() {
+            self.undeleted.extend(checked.iter().map(|key| key.to_vec()));
+            seen_gone.iter().for_each(|key| _ = self.undeleted.remove(*key));
         }
-        Ok(())
+        if let Some(guard) = self.target.guard() {
+            guard.ledger().forget(seen_gone.iter().copied());
+        }
+        gone.map(drop)
+    }
+
+    /// Deletes what an earlier attempt left, and all else that a live target holds but the witness key.
+    pub fn remove_leftovers(&mut self) -> Result<(), Event> {
+        let mut keys = self.undeleted.clone();
+        if let Some(guard) = self.target.guard() {
+            keys.extend(guard.ledger().keys().cloned());
+        }
+        self.witness.iter().for_each(|witness| _ = keys.remove(&witness.key));
+        if keys.is_empty() { Ok(()) } else { self.remove(&keys, self.rules(false).timeout) }
+    }
+
+    /// Reads the witness key a last time and deletes it. Says which keys are left on the target, if any.
+    pub fn close(&mut self) -> Option<String> {
+        if let (Err(Event::Closed | Event::Unreachable(_)), Some(guard)) =
+            (self.read_witness(), self.target.guard())
+        {
+            let (when, address) =
+                (witness::after(guard.ledger().unwitnessed()), self.target.address());
+            guard.note_loss(format!(
+                "the server went away {when}, at {address}, and has probably lost its data"
+            ));
+        }
+        self.witness = None;
+        // Whatever this fails to delete is named below.
+        let _ = self.remove_leftovers();
+        let left = std::mem::take(&mut self.undeleted);
+        if let Some(guard) = self.target.guard() {
+            guard.ledger().forget(left.iter().map(Vec::as_slice));
+        }
+        let example = abbreviate(&left.first()?.escape_ascii().to_string(), 80);
+        Some(format!(
+            "could not delete {} of the run's keys from {}, such as {example}; the run's prefix is {}",
+            left.len(),
+            self.target.address(),
+            Namespace::run_prefix()
+        ))
+    }
+
+    /// Closes the session, and puts what it leaves behind in the report of `run`.
+    pub fn close_into(mut self, run: &mut Run) {
+        match self.close() {
+            Some(left) if self.is_live() => run.complain(left),
+            Some(left) => run.note(left),
+            None => {}
+        }
     }
 
     /// What a launched target has printed since the last call.
@@ -321,15 +386,27 @@ impl<'t> Session<'t> {
         self.target.take_log()
     }
 
+    /// Stops a launched target and starts it again.
+    pub fn restart(&mut self) -> Result<()> {
+        self.target.restart()
+    }
+
     /// Restarts a launched target, and waits until it answers.
     pub fn revive(&mut self) {
         self.restarts += 1;
-        self.is_dead = self.target.is_launched() && self.target.restart().is_err();
+        self.is_dead = self.target.restart().is_err();
         // A supervisor, such as the originals' master process, may be starting a new worker.
         let deadline = Instant::now() + self.options.timeout;
         while !self.is_dead && self.remove([], self.rules(true).timeout).is_err() {
             self.is_dead = Instant::now() > deadline || interrupt::requested();
             std::thread::sleep(RETRY_PAUSE);
         }
+    }
+}
+
+/// A run that ends in an error still removes its keys.
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        self.close().iter().for_each(|left| warn(left));
     }
 }

@@ -5,7 +5,7 @@ mod requirements;
 mod timeline;
 
 use super::tally::Tally;
-use super::{CaseResult, Overview, Report, Status, verdict};
+use super::{CaseResult, Overview, Report, Status};
 use crate::text::printable;
 
 const STYLE: &str = include_str!("style.css");
@@ -79,21 +79,21 @@ fn anchor(run: usize, case: &CaseResult) -> String {
 pub(super) fn overview(overview: &Overview<'_>) -> String {
     let cards: String = overview.runs.iter().map(|(column, report)| card(column, report)).collect();
     let body = [
+        list("remarks", overview.warnings()),
         format!("<div class=\"cards\">\n{cards}</div>\n"),
         list("remarks", overview.missing()),
         section("Failures", per_run(overview, failures)),
         section("Requirements", requirements::table(overview)),
         section("Known failures", per_run(overview, known_failures)),
     ];
-    let status = overview.exit_status();
-    page(overview.suite, status, &verdict(status).to_lowercase(), &body.concat())
+    page(overview.suite, overview.exit_status(), &overview.heading().to_lowercase(), &body.concat())
 }
 
 fn section(title: &str, body: String) -> String {
     if body.is_empty() { body } else { format!("<section>\n<h2>{title}</h2>\n{body}</section>\n") }
 }
 
-fn list(class: &str, items: impl IntoIterator<Item = String>) -> String {
+pub(crate) fn list(class: &str, items: impl IntoIterator<Item = String>) -> String {
     let items: String =
         items.into_iter().map(|item| format!("<li>{}</li>", prose(&item))).collect();
     if items.is_empty() { items } else { format!("<ul class=\"{class}\">{items}</ul>\n") }

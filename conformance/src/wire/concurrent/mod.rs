@@ -8,6 +8,7 @@ mod workload;
 use std::time::Duration;
 
 use super::explain::actual;
+use super::script::Event;
 use super::session::Session;
 use crate::report::Failure;
 use crate::suite::{CaseInfo, Verdict};
@@ -40,19 +41,28 @@ pub(super) fn run_case(
     expects_failure: bool,
 ) -> (Verdict, u64) {
     let rules = session.rules(expects_failure);
-    let recording = record(&Plan {
-        workload,
-        addresses: &[session.target().address().clone()],
-        framing: session.endpoint().framing,
-        seed,
-        duration: DURATION,
-        timeout: rules.timeout,
-        reconnects: false,
-    });
-    let cleanup = session.trial(&[], &[], &recording.keys(), rules);
+    let recording = record::record_guarded(
+        &Plan {
+            workload,
+            addresses: &[session.target().address().clone()],
+            framing: session.endpoint().framing,
+            seed,
+            duration: DURATION,
+            timeout: rules.timeout,
+            reconnects: false,
+        },
+        session.target().guard(),
+    );
+    // A failure to read it shows again when the keys are deleted.
+    let _ = session.read_witness();
+    let cleanup = match session.trial(&[], &[], &recording.keys(), rules) {
+        Ok(cleanup) => cleanup,
+        Err(breach) => return (Verdict::Skipped(breach.left_out()), 0),
+    };
     let incident = recording.incidents.first().or(cleanup.event());
     let verdict = match (recording.judge(), incident) {
         (Verdict::Failed(failure), _) => Verdict::Failed(failure),
+        (_, Some(Event::Withheld(breach))) => Verdict::Skipped(breach.left_out()),
         (_, Some(event)) => {
             let mut failure = Failure::new(format!(
                 "the target stopped answering one of {} busy connections",

@@ -13,9 +13,10 @@ use lockstep_php::Scalar;
 use lockstep_wire::{Address, Framing, encode, frame};
 
 use super::padding::{collapse, expand};
-use super::workload::{Gossip, Source, Workload};
+use super::workload::{Gossip, Keys, Source, Workload};
 use crate::interrupt;
 use crate::namespace::Namespace;
+use crate::target::guard::Guard;
 use crate::wire::link::Link;
 use crate::wire::play::{Endpoint, Server};
 use crate::wire::script::Event;
@@ -25,6 +26,8 @@ const FEWEST_BATCHES: usize = 8;
 /// For each connection. They bound the memory of a long run, and of a target that sends garbage.
 const MAX_OPERATIONS: usize = 100_000;
 const MAX_REPLY_BYTES: usize = 8 << 20;
+/// For each connection, where each operation may make a key and a live target has to hold them all.
+const MAX_LIVE_CREATIONS: usize = 1200;
 const RECONNECT_PAUSE: Duration = Duration::from_millis(20);
 
 /// What to record.
@@ -166,10 +169,15 @@ impl Call {
     }
 }
 
-/// Runs `plan` on fresh keys.
+/// Runs `plan` on fresh keys, on servers that are disposable.
 pub fn record(plan: &Plan<'_>) -> Recording {
+    record_guarded(plan, None)
+}
+
+pub(super) fn record_guarded(plan: &Plan<'_>, guard: Option<&Guard>) -> Recording {
     let recorder = Recorder {
         plan,
+        guard,
         namespace: Namespace::fresh(),
         start: Instant::now(),
         all_connected: Barrier::new(plan.workload.connections),
@@ -194,6 +202,7 @@ pub fn record(plan: &Plan<'_>) -> Recording {
 
 struct Recorder<'p> {
     plan: &'p Plan<'p>,
+    guard: Option<&'p Guard>,
     namespace: Namespace,
     start: Instant,
     all_connected: Barrier,
@@ -213,8 +222,10 @@ impl Recorder<'_> {
         let Plan { workload, addresses, duration, timeout, reconnects, .. } = *self.plan;
         let connect = |attempt: usize| {
             let address = &addresses[(connection + attempt) % addresses.len()];
-            Endpoint { address, framing: self.plan.framing }.connect(timeout)
+            Endpoint { address, framing: self.plan.framing, guard: self.guard }.connect(timeout)
         };
+        let is_bounded = self.guard.is_some() && !matches!(workload.keys, Keys::Hot(_));
+        let max_operations = if is_bounded { MAX_LIVE_CREATIONS } else { MAX_OPERATIONS };
         let (mut source, mut log) = (Source::new(workload, connection, rng), Log::default());
         let mut link = connect(0);
         self.all_connected.wait();
@@ -222,7 +233,7 @@ impl Recorder<'_> {
         for batch in 0.. {
             let is_due = started.elapsed() >= duration && (batch >= FEWEST_BATCHES || reconnects);
             let is_full =
-                log.operations.len() >= MAX_OPERATIONS || log.reply_bytes >= MAX_REPLY_BYTES;
+                log.operations.len() >= max_operations || log.reply_bytes >= MAX_REPLY_BYTES;
             if is_due || is_full || self.is_over.load(Ordering::Relaxed) || interrupt::requested() {
                 break;
             }

@@ -26,8 +26,8 @@ pub struct Draft {
     pub moves: Vec<Box<dyn ValueTree<Value = Move>>>,
     /// Which of its profile's histories this is, from 0.
     pub round: usize,
-    /// Whether it may do what could harm a live target.
-    pub disposable: bool,
+    /// Whether it is for a live target.
+    pub is_live: bool,
     runner: TestRunner,
 }
 
@@ -101,7 +101,7 @@ pub fn call(key: usize, operation: Operation) -> Move {
 
 impl Draft {
     /// An empty history, which draws the same for the same `seed`, `profile` and `round`.
-    pub fn new(seed: u64, profile: &str, round: usize, disposable: bool) -> Self {
+    pub fn new(seed: u64, profile: &str, round: usize, is_live: bool) -> Self {
         let rng = TestRng::from_seed(
             RngAlgorithm::XorShift,
             &Md5::digest(format!("{seed} {profile} {round}")),
@@ -110,7 +110,7 @@ impl Draft {
             Config { failure_persistence: None, ..Config::default() },
             rng,
         );
-        Draft { keys: vec![plain_key(0)], moves: Vec::new(), round, disposable, runner }
+        Draft { keys: vec![plain_key(0)], moves: Vec::new(), round, is_live, runner }
     }
 
     /// The history as it stands.
@@ -118,6 +118,7 @@ impl Draft {
         History {
             keys: self.keys.clone(),
             moves: self.moves.iter().map(|tree| tree.current()).collect(),
+            is_live: self.is_live,
         }
     }
 

@@ -11,6 +11,8 @@ pub struct History {
     pub keys: Vec<KeySpec>,
     /// The steps.
     pub moves: Vec<Move>,
+    /// It is for a live target, so its calls that are not ordinary are passed over.
+    pub is_live: bool,
 }
 
 /// One step of a history.

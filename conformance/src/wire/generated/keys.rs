@@ -148,7 +148,7 @@ fn long() -> impl Strategy<Value = Vec<KeySpec>> {
 }
 
 /// Keys that differ only slightly, or that are one key in two spellings.
-pub fn confusable(disposable: bool) -> BoxedStrategy<Vec<KeySpec>> {
+pub fn confusable(is_live: bool) -> BoxedStrategy<Vec<KeySpec>> {
     let named = select(LOOKALIKES).prop_flat_map(|names| {
         some_of(names.iter().map(|name| KeySpec::Named(name.to_vec())).collect())
     });
@@ -158,11 +158,14 @@ pub fn confusable(disposable: bool) -> BoxedStrategy<Vec<KeySpec>> {
     let numeric = some_of(
         integers.chain(["5.0", "5 ", "5e0", "5000", "5001"].map(KeySpec::Digits)).collect(),
     );
+    if is_live {
+        return prop_oneof![5 => named, 2 => long()].boxed();
+    }
     let own = prop_oneof![5 => named, 2 => long(), 1 => numeric];
-    if disposable { prop_oneof![4 => own, 1 => bare(BARE_STRINGS)].boxed() } else { own.boxed() }
+    prop_oneof![4 => own, 1 => bare(BARE_STRINGS)].boxed()
 }
 
-/// Bools and floats as keys, where the target allows keys with no prefix.
-pub fn coerced(disposable: bool) -> BoxedStrategy<Vec<KeySpec>> {
-    if disposable { prop_oneof![3 => plain(3), 1 => bare(BARE_COERCED)].boxed() } else { plain(3) }
+/// Plain keys, or bools and floats.
+pub fn coerced() -> BoxedStrategy<Vec<KeySpec>> {
+    prop_oneof![3 => plain(3), 1 => bare(BARE_COERCED)].boxed()
 }

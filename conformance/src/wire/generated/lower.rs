@@ -14,6 +14,7 @@ use super::history::{Delivery, History, Move, Offence, Operation, Spelling};
 use super::keys::KeySpec;
 use super::values::ValueSpec;
 use crate::namespace::Namespace;
+use crate::target::guard::is_ordinary;
 use crate::wire::oracle::ModelStream;
 use crate::wire::script::{Action, Expectation, Step, encoded};
 
@@ -40,7 +41,7 @@ pub struct Lowered {
 pub fn lower(history: &History, namespace: &Namespace) -> Lowered {
     let keys: Vec<BoundKey> =
         history.keys.iter().map(|key| BoundKey::new(key.text(namespace))).collect();
-    let mut lowering = Lowering::default();
+    let mut lowering = Lowering { is_live: history.is_live, ..Lowering::default() };
     // A key with no prefix may hold anything.
     for (key, _) in
         keys.iter().zip(&history.keys).filter(|(_, spec)| matches!(spec, KeySpec::Bare(_)))
@@ -61,6 +62,7 @@ pub fn lower(history: &History, namespace: &Namespace) -> Lowered {
 
 #[derive(Default)]
 struct Lowering {
+    is_live: bool,
     steps: Vec<Step>,
     number: usize,
     storage: Storage,
@@ -73,6 +75,7 @@ struct Lowering {
     unread: Vec<Step>,
     unread_bytes: usize,
     sent_bytes: usize,
+    longest_payload: usize,
 }
 
 impl Lowering {
@@ -138,6 +141,15 @@ impl Lowering {
             self.read_replies();
         }
         let payload = self.memory.payload(key, keys, operation, spelling);
+        self.longest_payload = self.longest_payload.max(payload.len());
+        if self.is_live {
+            if !is_ordinary(&payload) {
+                return;
+            }
+            // The guard cannot tell which of a key's values a `get` will return.
+            self.unread_bytes +=
+                if *operation == Operation::Get { self.longest_payload } else { 0 };
+        }
         let framed = || encoded(|out| frame::write(&payload, out));
         match delivery {
             Delivery::Awaited | Delivery::Pipelined => self.send(Action::Send(payload)),
@@ -187,6 +199,9 @@ impl Lowering {
     }
 
     fn disconnect(&mut self) {
+        if self.is_live {
+            self.release();
+        }
         self.read_replies();
         self.push(Action::Disconnect);
         self.streams.remove(&self.connection);
@@ -209,7 +224,7 @@ impl Lowering {
         self.streams.entry(self.connection).or_default().feed(
             &bytes,
             &mut self.storage,
-            |_, request, response| {
+            |request, response| {
                 if let Request::Command { key, command } = request {
                     written = (command != Command::Get).then_some(key);
                 }

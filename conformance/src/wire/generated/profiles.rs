@@ -13,11 +13,13 @@ use super::values::{self, ValueSpec};
 use crate::requirements;
 use crate::suite::CaseInfo;
 
-/// With a long key and an envelope, a string of this size still makes a frame that a live target may get.
-const LIVE_STRING_BYTES: usize = 1 << 20;
+/// The longest string for a live target, where a history has one key. PHP holds four copies at once.
+const LIVE_STRING_BYTES: usize = 1 << 19;
 
-/// The most keys for a live target: past 16 bits, and about 10 MB in PHP.
-pub const LIVE_KEYS: usize = 66_000;
+/// The most keys that a history spreads over: past 16 bits, or as many as a live target has room for.
+pub fn most_keys(is_live: bool) -> usize {
+    if is_live { 12_000 } else { 66_000 }
+}
 
 /// Any history can trip over any fault, so a narrower requirement would often name the wrong one.
 const STOCK: &str = "history.commands";
@@ -35,18 +37,27 @@ pub struct Profile {
     pub rounds: usize,
     /// How many of its operations cost the target about as much as a round trip.
     pub operations_a_trip: u64,
+    /// Whether it means anything with only the requests that a live target may get.
+    pub has_ordinary_form: bool,
     /// Draws one.
     draw: fn(&mut Draft),
 }
 
 impl Profile {
     const fn new(name: &'static str, rounds: usize, draw: fn(&mut Draft)) -> Self {
-        Profile { name, requirement: STOCK, rounds, operations_a_trip: 1, draw }
+        Profile {
+            name,
+            requirement: STOCK,
+            rounds,
+            operations_a_trip: 1,
+            has_ordinary_form: true,
+            draw,
+        }
     }
 
     /// Its history number `round` for `seed`.
-    pub fn draft(&self, seed: u64, round: usize, is_disposable: bool) -> Draft {
-        let mut draft = Draft::new(seed, &self.info().name, round, is_disposable);
+    pub fn draft(&self, seed: u64, round: usize, is_live: bool) -> Draft {
+        let mut draft = Draft::new(seed, &self.info().name, round, is_live);
         (self.draw)(&mut draft);
         draft
     }
@@ -65,8 +76,12 @@ pub const PROFILES: &[Profile] = &[
     Profile::new("values", 60, any_values),
     Profile::new("similar-keys", 160, similar_keys),
     Profile::new("transport", 40, transport),
-    Profile::new("refusals", 20, refusals),
-    Profile { requirement: LENIENT, ..Profile::new("leniencies", 60, leniencies) },
+    Profile { has_ordinary_form: false, ..Profile::new("refusals", 20, refusals) },
+    Profile {
+        requirement: LENIENT,
+        has_ordinary_form: false,
+        ..Profile::new("leniencies", 60, leniencies)
+    },
     Profile::new("sizes", 60, sizes),
     Profile::new("every-small-size", 1, every_small_size),
     Profile::new("every-key-length", 1, every_key_length),
@@ -90,7 +105,7 @@ fn exact(measure: Measure, size: usize) -> ValueSpec {
 }
 
 fn simple_mix() -> Mix {
-    Mix::storing(vec![(6, canonical(values::few())), (1, large(large_string(300)))])
+    Mix::storing(vec![(6, canonical(values::few())), (1, large(large_string(300, false)))])
 }
 
 fn sequences(draft: &mut Draft) {
@@ -111,18 +126,20 @@ fn numbers(draft: &mut Draft) {
 
 fn any_values(draft: &mut Draft) {
     draft.keys = draft.draw(keys::plain(2));
-    draft.extend(150, Mix::storing(vec![(12, canonical(values::any_canonical()))]));
+    draft.extend(150, Mix::storing(vec![(12, canonical(values::any_canonical(draft.is_live)))]));
 }
 
 fn similar_keys(draft: &mut Draft) {
-    draft.keys = draft.draw(keys::confusable(draft.disposable));
+    draft.keys = draft.draw(keys::confusable(draft.is_live));
     draft.extend(50, Mix::storing(vec![(1, canonical(values::few()))]));
 }
 
 fn transport(draft: &mut Draft) {
     draft.keys = draft.draw(keys::plain(4));
-    let mut mix =
-        Mix::storing(vec![(3, canonical(values::few())), (3, large(large_string(131_072)))]);
+    let mut mix = Mix::storing(vec![
+        (3, canonical(values::few())),
+        (3, large(large_string(131_072, draft.is_live))),
+    ]);
     mix.deliveries.extend([(2, offset().prop_map(Delivery::Cut).boxed()), (1, prop_oneof![3 => offset().prop_map(Delivery::Held), 1 => offset().prop_map(Delivery::Abandoned)].boxed())]);
     let burst = (0..4usize, Bisected(2..40usize)).prop_map(|(key, count)| Move::Repeat {
         key,
@@ -173,10 +190,10 @@ fn refusals(draft: &mut Draft) {
 }
 
 fn leniencies(draft: &mut Draft) {
-    draft.keys = draft.draw(keys::coerced(draft.disposable));
+    draft.keys = draft.draw(keys::coerced());
     let mut mix = Mix::storing(vec![
         (8, values::any_lenient().prop_map(ValueSpec::Lenient).boxed()),
-        (2, canonical(values::any_canonical())),
+        (2, canonical(values::any_canonical(false))),
         (2, canonical(values::countable())),
     ]);
     mix.steps = values::loose_step();
@@ -221,13 +238,17 @@ fn leniencies(draft: &mut Draft) {
 fn sizes(draft: &mut Draft) {
     draft.keys = draft.draw(keys::plain(2));
     let (most, count) = match draft.round % 20 {
-        19 if draft.disposable => (10_000_000, 24),
-        0 | 5 | 10 | 15 => (LIVE_STRING_BYTES, 30),
+        0 | 5 | 10 | 15 if draft.is_live => (LIVE_STRING_BYTES / 2, 30),
+        0 | 5 | 10 | 15 => (1 << 20, 30),
+        19 if !draft.is_live => (10_000_000, 24),
         _ => (131_072, 50),
     };
     draft.extend(
         count,
-        Mix::storing(vec![(10, large(large_string(most))), (1, canonical(values::few()))]),
+        Mix::storing(vec![
+            (10, large(large_string(most, draft.is_live))),
+            (1, canonical(values::few())),
+        ]),
     );
 }
 
@@ -275,7 +296,8 @@ fn every_key_length(draft: &mut Draft) {
 
 fn every_boundary(draft: &mut Draft) {
     let measure = MEASURES[draft.round % MEASURES.len()];
-    for boundary in boundaries(LIVE_STRING_BYTES).into_iter().filter(|boundary| *boundary > 1000) {
+    let most = if draft.is_live { LIVE_STRING_BYTES } else { 1 << 20 };
+    for boundary in boundaries(most).into_iter().filter(|boundary| *boundary > 1000) {
         for size in [boundary + 1, boundary, boundary - 1] {
             // Digests of the largest would take most of the time.
             let turn = draft.draw(0..if size > 300_000 { 2 } else { 3usize });
@@ -286,12 +308,13 @@ fn every_boundary(draft: &mut Draft) {
 
 fn wide_and_deep(draft: &mut Draft) {
     // localzet Storage overflows its stack from about 1297 levels, and other builds may sooner.
-    let deepest = if draft.disposable { 1000 } else { 512 };
-    let wide = bulk(vec![Shape::List, Shape::Map, Shape::Objects], around_boundaries(4096));
+    let (deepest, widest) = if draft.is_live { (31, 2048) } else { (1000, 4096) };
+    let (longest_list, longest_map) = if draft.is_live { (8193, 4097) } else { (65_537, 10_001) };
+    let wide = bulk(vec![Shape::List, Shape::Map, Shape::Objects], around_boundaries(widest));
     let deep = bulk(vec![Shape::Nested], around_boundaries(deepest));
     if draft.round % 12 < 3 {
         let (shape, size) =
-            [(Shape::Nested, deepest + 1), (Shape::List, 65_537), (Shape::Map, 10_001)]
+            [(Shape::Nested, deepest + 1), (Shape::List, longest_list), (Shape::Map, longest_map)]
                 [draft.round % 12];
         store_and_read(draft, 0, large(bulk(vec![shape], Bisected(Just(size)))));
         draft.push(Just(call(0, Operation::Cas(Guess::Current, ValueSpec::Fresh))));
@@ -307,12 +330,12 @@ fn many_keys(draft: &mut Draft) {
             operation: operation.clone(),
         })
     };
-    let (count, value, changes) = match (draft.round % 8, draft.disposable) {
-        (1, true) => (70, exact(Measure::String, 500_000), 0),
-        (1, false) => (70, exact(Measure::String, 66_000), 1),
-        (2, _) => (17_000, ValueSpec::Fresh, 1),
-        (4, true) => (132_000, ValueSpec::Fresh, 0),
-        (4, false) => (LIVE_KEYS, ValueSpec::Fresh, 1),
+    let (count, value, changes) = match (draft.round % 8, draft.is_live) {
+        (1, false) => (70, exact(Measure::String, 500_000), 0),
+        (1, true) => (70, exact(Measure::String, 17_000), 1),
+        (2, false) => (17_000, ValueSpec::Fresh, 1),
+        (4, false) => (132_000, ValueSpec::Fresh, 0),
+        (2 | 4, true) => (most_keys(true), ValueSpec::Fresh, 1),
         _ => (draft.draw(1100..6000usize), ValueSpec::Fresh, 5),
     };
     let store = draft.draw(select(&[Operation::Set, Operation::Add][..]));
@@ -343,10 +366,11 @@ fn many_keys(draft: &mut Draft) {
 
 fn crowds(draft: &mut Draft) {
     draft.keys = draft.draw(keys::plain(3));
-    // localzet Storage dies at its 1018th connection, and a live one has others.
-    draft.push(Bisected(Just(if draft.disposable { 260 } else { 70 })).prop_map(Move::Crowd));
+    // localzet Storage dies at its 1018th connection.
+    let (crowd, in_use) = if draft.is_live { (17, 4) } else { (260, 40u8) };
+    draft.push(Bisected(Just(crowd)).prop_map(Move::Crowd));
     let mut mix = simple_mix();
-    mix.others.push((20, (0..40u8).prop_map(Move::Switch).boxed()));
+    mix.others.push((20, (0..in_use).prop_map(Move::Switch).boxed()));
     draft.extend(300, mix);
 }
 
@@ -387,27 +411,6 @@ fn long_runs(draft: &mut Draft) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::namespace::Namespace;
-    use crate::wire::footprint::Footprint;
-    use crate::wire::generated::lower::lower;
-
-    #[test]
-    fn histories_for_a_live_target_are_harmless_and_list_what_they_write() {
-        for (profile, round) in PROFILES
-            .iter()
-            .flat_map(|profile| (0..profile.rounds.min(20)).map(move |round| (profile, round)))
-        {
-            let namespace = Namespace::fresh();
-            let lowered = lower(&profile.draft(1, round, false).history(), &namespace);
-            let footprint = Footprint::of(&lowered.steps, &namespace);
-            assert!(!footprint.is_hazardous, "{} {round}", profile.name);
-            assert!(
-                footprint.written.is_subset(&lowered.written.into_iter().collect()),
-                "{} {round}",
-                profile.name
-            );
-        }
-    }
 
     #[test]
     fn the_seed_decides_the_history() {

@@ -27,7 +27,7 @@ pub(super) struct Reduction<'r, J> {
 
 impl<J: Judge> Reduction<'_, J> {
     pub fn report(mut self, original: Finding, folder: Option<&Path>) -> Failure {
-        let whole = self.profile.draft(self.seed, self.round, self.judge.is_disposable()).history();
+        let whole = self.profile.draft(self.seed, self.round, self.judge.is_live()).history();
         // Haste pays only where each failing attempt waits out the timeout. If it misleads, start again.
         let purposes = original.is_hang.then_some(Purpose::ShrinkHastily);
         let reduced = purposes.into_iter().chain([Purpose::Shrink]).find_map(|purpose| {
@@ -55,7 +55,7 @@ impl<J: Judge> Reduction<'_, J> {
     }
 
     fn shrink(&mut self, original: &Finding, purpose: Purpose) -> History {
-        let draft = self.profile.draft(self.seed, self.round, self.judge.is_disposable());
+        let draft = self.profile.draft(self.seed, self.round, self.judge.is_live());
         shrink(draft, original.culprit, |candidate| {
             if Instant::now() > self.deadline
                 || interrupt::requested()
@@ -63,15 +63,18 @@ impl<J: Judge> Reduction<'_, J> {
             {
                 return Retry::Stop;
             }
-            match attempt(self.judge, candidate, purpose).1 {
-                Some(finding) if finding.kind == original.kind => Retry::Fails,
+            match attempt(self.judge, candidate, purpose) {
+                Ok((_, Some(finding))) if finding.kind == original.kind => Retry::Fails,
                 _ => Retry::Differs,
             }
         })
     }
 
     fn fails(&mut self, history: &History) -> Option<Finding> {
-        self.judge.hopeless().is_none().then(|| attempt(self.judge, history, Purpose::Confirm).1)?
+        self.judge
+            .hopeless()
+            .is_none()
+            .then(|| attempt(self.judge, history, Purpose::Confirm).ok()?.1)?
     }
 
     /// `small`, or a form of it that fails more reliably, with the failure that it has just shown.

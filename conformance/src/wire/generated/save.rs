@@ -93,7 +93,7 @@ mod tests {
     #[test]
     fn a_saved_history_reads_back_as_the_same_steps_in_another_namespace() {
         for profile in PROFILES.iter().filter(|profile| profile.rounds > 5) {
-            let draft = profile.draft(7, 3, true);
+            let draft = profile.draft(7, 3, false);
             let (history, namespace) = (draft.history(), Namespace::fresh());
             let steps = lower(&history, &namespace).steps;
             let source = Source {

@@ -11,7 +11,9 @@ use super::profiles::{PROFILES, Profile};
 use super::reduce::Reduction;
 use crate::namespace::Namespace;
 use crate::report::Failure;
-use crate::suite::{CaseInfo, Run, Verdict, show_progress};
+use crate::suite::{CaseInfo, LOST_DATA, Run, Verdict, show_progress};
+use crate::target::guard::Breach;
+use crate::wire::check::LEFT_OUT;
 use crate::wire::session::parse_time;
 use crate::wire::v2::lower_for;
 
@@ -81,11 +83,11 @@ pub trait Judge {
         lowered: &Lowered,
         namespace: &Namespace,
         purpose: Purpose,
-    ) -> (u64, Option<Finding>);
+    ) -> Result<(u64, Option<Finding>), Breach>;
     /// What the targets speak.
     fn framing(&self) -> Framing;
-    /// Whether hazardous histories may run.
-    fn is_disposable(&self) -> bool;
+    /// Whether a target is live.
+    fn is_live(&self) -> bool;
     /// Why there is no point in going on, if there is none.
     fn hopeless(&self) -> Option<String>;
     /// The command that runs a saved vector.
@@ -124,6 +126,9 @@ pub fn search(run: &mut Run, judge: &mut impl Judge, options: &SearchOptions) {
     };
     let mut open: Vec<Progress> =
         PROFILES.iter().map(start).filter(|case| run.wants(&case.info)).collect();
+    for case in open.extract_if(.., |case| judge.is_live() && !case.profile.has_ordinary_form) {
+        run.record(&case.info, Verdict::Skipped(LEFT_OUT.to_owned()), 0, Duration::ZERO);
+    }
     let mut deadline = Instant::now() + options.duration.unwrap_or(options.time_limit);
     let (mut shrink_time, mut operations) = (options.shrink_time, 0);
     while !run.is_stopped() {
@@ -149,8 +154,19 @@ pub fn search(run: &mut Run, judge: &mut impl Judge, options: &SearchOptions) {
             break;
         }
         let case = &mut open[index];
-        let history = case.profile.draft(run.seed(), case.round, judge.is_disposable()).history();
-        let (checked, finding) = attempt(judge, &history, Purpose::Search(limit));
+        let history = case.profile.draft(run.seed(), case.round, judge.is_live()).history();
+        let (checked, finding) = match attempt(judge, &history, Purpose::Search(limit)) {
+            Ok(attempted) if !run.has_lost_data() => attempted,
+            ended => {
+                let verdict = ended.map_or_else(
+                    |it| Verdict::Skipped(it.left_out()),
+                    |_| Verdict::Unknown(LOST_DATA.to_owned()),
+                );
+                let case = open.remove(index);
+                run.record(&case.info, verdict, case.operations, case.elapsed);
+                continue;
+            }
+        };
         case.round += 1;
         case.operations += checked;
         case.elapsed += started.elapsed();
@@ -196,7 +212,7 @@ pub(super) fn attempt(
     judge: &mut impl Judge,
     history: &History,
     purpose: Purpose,
-) -> (u64, Option<Finding>) {
+) -> Result<(u64, Option<Finding>), Breach> {
     let namespace = Namespace::fresh();
     judge.attempt(&lower_for(judge.framing(), history, &namespace), &namespace, purpose)
 }

@@ -6,7 +6,7 @@ use proptest::strategy::ValueTree;
 use super::draft::Draft;
 use super::history::{Delivery, History, Move, Operation, Spelling};
 use super::keys::plain_key;
-use super::profiles::LIVE_KEYS;
+use super::profiles::most_keys;
 use super::values::ValueSpec;
 
 /// What became of a candidate.
@@ -69,7 +69,7 @@ impl<F: FnMut(&History) -> Retry> Shrinker<F> {
         })?;
         self.try_history(History {
             keys: Vec::from_fn(self.best.keys.len(), plain_key),
-            moves: self.best.moves.clone(),
+            ..self.best.clone()
         })?;
         self.remove_moves()?;
         (0..self.trees.len()).try_for_each(|index| self.simplify_move(index))?;
@@ -79,7 +79,7 @@ impl<F: FnMut(&History) -> Retry> Shrinker<F> {
         self.make_neighbours_alike()?;
         [merge_repeats, merge_spreads].into_iter().try_for_each(|merge| {
             let moves = self.best.moves.chunk_by(Move::eq).flat_map(merge).collect();
-            self.try_history(History { keys: self.best.keys.clone(), moves }).map(drop)
+            self.try_history(History { moves, ..self.best.clone() }).map(drop)
         })
     }
 
@@ -144,7 +144,10 @@ impl<F: FnMut(&History) -> Retry> Shrinker<F> {
                 continue;
             };
             *count *= 2;
-            if is_small(operation) && *first + *count <= LIVE_KEYS && self.try_history(candidate)? {
+            if is_small(operation)
+                && *first + *count <= most_keys(before.is_live)
+                && self.try_history(candidate)?
+            {
                 self.remove_moves()?;
                 if self.trees.len() < length {
                     return self.grow_spreads();
@@ -199,7 +202,7 @@ impl<F: FnMut(&History) -> Retry> Shrinker<F> {
     }
 }
 
-/// `history` on as many keys as a live target may get. A fault that strikes one key in thousands, by
+/// `history` on many keys. A fault that strikes one key in thousands, by
 /// its hash or by a counter, shrinks to a history that fails only by luck; this one fails reliably.
 pub fn widened(history: &History) -> History {
     let mut wide = history.clone();
@@ -207,7 +210,7 @@ pub fn widened(history: &History) -> History {
         if let Move::Spread { first, count, operation } = step
             && is_small(operation)
         {
-            (*first, *count) = (0, LIVE_KEYS);
+            (*first, *count) = (0, most_keys(history.is_live));
         }
     }
     wide
@@ -236,7 +239,7 @@ fn merge_repeats(run: &[Move]) -> Vec<Move> {
 fn merge_spreads(run: &[Move]) -> Vec<Move> {
     match run {
         [Move::Spread { first, count, operation }, ..]
-            if is_small(operation) && first + count * run.len() <= LIVE_KEYS =>
+            if is_small(operation) && first + count * run.len() <= most_keys(false) =>
         {
             vec![Move::Spread {
                 first: *first,

@@ -162,14 +162,19 @@ pub fn bulk(
 }
 
 /// A string of about `most` bytes at most.
-pub fn large_string(most: usize) -> BoxedStrategy<Bulk> {
+pub fn large_string(most: usize, is_live: bool) -> BoxedStrategy<Bulk> {
     let shapes = MEASURES.map(Shape::Binary).into_iter().chain([
         Shape::Uniform,
         Shape::Cyrillic,
         Shape::Digits,
         Shape::Wrapped,
     ]);
-    bulk(shapes.collect(), around_boundaries(most))
+    // The guard counts an array at several times its text.
+    let fits = move |bulk: Bulk| match bulk.shape {
+        Shape::Wrapped if is_live => Bulk { size: bulk.size.min(most / 8), ..bulk },
+        _ => bulk,
+    };
+    bulk(shapes.collect(), around_boundaries(most)).prop_map(fits).boxed()
 }
 
 #[cfg(test)]

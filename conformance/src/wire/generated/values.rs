@@ -320,7 +320,7 @@ impl Writer {
     }
 }
 
-fn tree(leaf: BoxedStrategy<Node>, keeps_duplicates: bool) -> Text {
+fn tree(leaf: BoxedStrategy<Node>, keeps_duplicates: bool, has_objects: bool) -> Text {
     let string = |bytes: Vec<u8>| Key::String(bytes.into());
     let named =
         |names: &'static [&'static str]| select(names).prop_map(move |name| string(name.into()));
@@ -342,7 +342,7 @@ fn tree(leaf: BoxedStrategy<Node>, keeps_duplicates: bool) -> Text {
             vec(inner.clone(), 0..6).prop_map(Node::List),
             vec((key.clone(), inner.clone()), 0..6).prop_map(move |entries| keyed(None, entries)),
             (class.clone(), vec((property.clone(), inner), 0..4))
-                .prop_map(move |(class, entries)| keyed(Some(class), entries)),
+                .prop_map(move |(class, entries)| keyed(has_objects.then_some(class), entries)),
         ]
     });
     node.prop_map(|node| {
@@ -353,21 +353,24 @@ fn tree(leaf: BoxedStrategy<Node>, keeps_duplicates: bool) -> Text {
     .boxed()
 }
 
-/// What the stock client can store: scalars, arrays, objects and references, in canonical form.
-pub fn any_canonical() -> Text {
+/// What the stock client can store, in canonical form: scalars and arrays, and unless the target
+/// is live, objects and references.
+pub fn any_canonical(is_live: bool) -> Text {
     let leaf = prop_oneof![6 => scalar().prop_map(Node::Leaf), 1 => (0..8usize).prop_map(Node::Same), 1 => (0..8usize).prop_map(Node::Alias)];
+    let leaf = if is_live { scalar().prop_map(Node::Leaf).boxed() } else { leaf.boxed() };
     let canonical = |text: Vec<u8>| {
         Document::parse(&text)
             .ok()
             .and_then(|value| value.root().serialize().ok())
             .expect("the writer makes valid text")
     };
-    prop_oneof![1 => scalar(), 3 => tree(leaf.boxed(), false).prop_map(canonical)].boxed()
+    prop_oneof![1 => scalar(), 3 => tree(leaf, false, !is_live).prop_map(canonical)].boxed()
 }
 
 /// Spellings that only PHP's leniency accepts, and duplicate keys.
 pub fn any_lenient() -> Text {
-    let nested = tree(prop_oneof![scalar(), lenient_scalar()].prop_map(Node::Leaf).boxed(), true);
+    let nested =
+        tree(prop_oneof![scalar(), lenient_scalar()].prop_map(Node::Leaf).boxed(), true, true);
     // Implementations often find duplicates in another way once an array is wide.
     let wide = vec((0..400, any::<bool>()), 8..140).prop_map(|keys| {
         let entry = |(place, (key, as_string)): (usize, &(i32, bool))| {

@@ -36,7 +36,7 @@ impl Client {
     }
 
     fn framed(address: &str, framing: Framing) -> Self {
-        Client(Link::connect(&address.parse().unwrap(), TIMEOUT).unwrap().framed(framing))
+        Client(Link::connect_framed(&address.parse().unwrap(), TIMEOUT, framing, None).unwrap())
     }
 
     /// Sends `get KEY`, `cas KEY MD5 VALUE` and so on. Anything else is a payload.

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
-use lockstep_server::{Listener, Server, Store};
+use lockstep_server::{Listener, Server, Store, is_signal_ignored};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
@@ -74,13 +74,24 @@ async fn run_on_cluster(_: &Options, _: &Path) -> Result<()> {
     )
 }
 
+/// Ends when the signal comes. One that was ignored at the start stays so, and never does.
+fn arrival(kind: SignalKind) -> Result<impl Future<Output = ()>> {
+    let caught = (!is_signal_ignored(kind.as_raw_value())).then(|| signal(kind)).transpose()?;
+    Ok(async move {
+        match caught {
+            Some(mut signal) => _ = signal.recv().await,
+            None => std::future::pending().await,
+        }
+    })
+}
+
 async fn run(options: &Options, store: impl Store) -> Result<()> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (terminate, interrupt) =
+        (arrival(SignalKind::terminate())?, arrival(SignalKind::interrupt())?);
     let shutdown = async move {
         tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            () = terminate => {}
+            () = interrupt => {}
         }
         tracing::info!("stopping");
     };

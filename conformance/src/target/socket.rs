@@ -1,0 +1,105 @@
+//! The one place where Lockstep's own requests leave for a server.
+
+use std::io::{self, IoSlice, Read};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Duration;
+
+use lockstep_wire::Framing;
+use rustix::io::Errno;
+use socket2::{SockAddr, Socket, Type};
+
+use super::guard::{Breach, Guard, Permit};
+
+/// A non-blocking connection. To a live target it sends nothing that the [`Guard`] has not admitted.
+#[derive(Debug)]
+pub(crate) struct TargetSocket {
+    socket: Socket,
+    permit: Option<Permit>,
+    /// How many bytes were admitted, and are yet to be taken by the socket.
+    admitted: usize,
+}
+
+impl TargetSocket {
+    /// Without a timeout it does not wait for the handshake.
+    pub fn connect(
+        address: &SockAddr,
+        timeout: Option<Duration>,
+        framing: Framing,
+        guard: Option<&Guard>,
+    ) -> io::Result<Self> {
+        let permit = guard.map(|guard| guard.permit(framing)).transpose();
+        let permit = permit.map_err(io::Error::other)?;
+        let socket = Socket::new(address.domain(), Type::STREAM, None)?;
+        if !address.is_unix() {
+            socket.set_tcp_nodelay(true)?;
+        }
+        let outcome = match timeout {
+            // A full backlog would fail a non-blocking connect at once.
+            Some(_) if address.is_unix() => {
+                socket.set_write_timeout(timeout).and_then(|()| socket.connect(address))
+            }
+            Some(timeout) => socket.connect_timeout(address, timeout),
+            None => socket.set_nonblocking(true).and_then(|()| socket.connect(address)),
+        };
+        match outcome {
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::INPROGRESS) => {}
+            outcome => outcome.and_then(|()| socket.set_nonblocking(true))?,
+        }
+        Ok(TargetSocket { socket, permit, admitted: 0 })
+    }
+
+    /// Sends the start of `parts`, and says how much. The next call must begin with the rest.
+    pub fn send(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+        if let Some(permit) = &self.permit {
+            let mut end = 0;
+            for part in parts {
+                end += part.len();
+                if end > self.admitted {
+                    let fresh = &part[part.len() - (end - self.admitted)..];
+                    permit.admit(fresh).map_err(io::Error::other)?;
+                    self.admitted = end;
+                }
+            }
+        }
+        let count = match parts {
+            [first, rest @ ..] if rest.iter().all(|part| part.is_empty()) => {
+                self.socket.send(first)
+            }
+            _ => self.socket.send_vectored(parts),
+        }?;
+        self.admitted = self.admitted.saturating_sub(count);
+        Ok(count)
+    }
+
+    /// So many more replies have been read, which the target therefore no longer holds.
+    pub fn note_replies(&self, count: usize) {
+        self.permit.iter().for_each(|permit| permit.note_replies(count));
+    }
+
+    /// Tells the target that no more will be sent.
+    pub fn finish_sending(&self) -> io::Result<()> {
+        self.socket.shutdown(Shutdown::Write)
+    }
+
+    pub fn peer_address(&self) -> io::Result<SockAddr> {
+        self.socket.peer_addr()
+    }
+}
+
+impl Read for TargetSocket {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.socket.read(buffer)
+    }
+}
+
+impl AsFd for TargetSocket {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+/// What the guard held back, if that is what `error` is.
+pub(crate) fn breach_in(error: &io::Error) -> Option<Breach> {
+    error.get_ref()?.downcast_ref().copied()
+}

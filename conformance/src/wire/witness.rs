@@ -1,0 +1,83 @@
+//! A key that is written first on a live target, and read again all through the run. While it is
+//! there, so are the application's keys.
+
+use std::time::Duration;
+
+use lockstep_php::Scalar;
+use lockstep_wire::{encode, frame};
+
+use super::link::Link;
+use super::play::{Endpoint, Server};
+use super::script::{Event, encoded};
+use super::spell::Speller;
+use crate::namespace::Namespace;
+use crate::target::guard::Sent;
+use crate::text::abbreviate;
+
+const REQUEST_CHARACTERS: usize = 120;
+
+/// The key, once it has been written.
+#[derive(Debug)]
+pub(super) struct Witness {
+    pub key: Vec<u8>,
+    /// What the target answers for a key that it lacks.
+    pub missing: Vec<u8>,
+}
+
+impl Witness {
+    /// Reads it on `link`, or on a new connection, and tells the guard what was found.
+    pub fn read(
+        &self,
+        endpoint: Endpoint<'_>,
+        link: &mut Option<Link>,
+        timeout: Duration,
+    ) -> Result<(), Event> {
+        let Some(guard) = endpoint.guard.filter(|guard| guard.loss().is_none()) else {
+            return Ok(());
+        };
+        let key = Scalar::string(&self.key).serialize();
+        let request = encoded(|out| frame::write_with(out, |out| encode::get(&key, out)));
+        let suspects = guard.ledger().unwitnessed();
+        let is_there = |event: &Event| matches!(event, Event::Reply(it) if *it != self.missing);
+        let event = match link.as_mut().map(|link| link.ask(&request, timeout)) {
+            Some(event) if is_there(&event) || event.is_timeout() => event,
+            // A crash closes the old connection, and only a new one can tell what is left.
+            _ => {
+                *link = None;
+                link.insert(endpoint.connect(timeout)?).ask(&request, timeout)
+            }
+        };
+        match event {
+            _ if is_there(&event) => guard.ledger().note_witnessed(),
+            Event::Reply(_) => guard.note_loss(format!(
+                "the server lost its data {}, at {}",
+                after(suspects),
+                endpoint.address
+            )),
+            other => return Err(other),
+        }
+        Ok(())
+    }
+}
+
+/// The requests between which the witness went.
+pub(super) fn after(suspects: Option<[Sent; 2]>) -> String {
+    // In no case's namespace, so that keys stand as the server's own log has them.
+    let namespace = Namespace::fresh();
+    let line = |sent: &Sent| {
+        abbreviate(&Speller::new(&namespace).request(&sent.payload), REQUEST_CHARACTERS)
+    };
+    match &suspects {
+        None => "after the last `get` of the witness key".to_owned(),
+        Some([only, last]) if only.number == last.number => {
+            format!("after request {}, `{}`", only.number, line(only))
+        }
+        Some([first, last]) => format!(
+            "after one of requests {} to {}, from `{}` to `{}`",
+            first.number,
+            last.number,
+            line(first),
+            line(last)
+        ),
+    }
+}
