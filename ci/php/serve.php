@@ -4,10 +4,10 @@ declare(strict_types=1);
 
 require getenv('LOCKSTEP_AUTOLOADER');
 
-[$server, $framework] = match (getenv('LOCKSTEP_PRODUCT')) {
+[$server, $framework] = [
     'localzet' => [localzet\Storage\Server::class, localzet\Server::class],
     'globaldata' => [GlobalData\Server::class, Workerman\Worker::class],
-};
+][getenv('LOCKSTEP_PRODUCT')];
 if (!class_exists($server)) {
     fwrite(STDERR, "the autoloader does not load $server\n");
     exit(1);

@@ -82,7 +82,7 @@ fn the_cluster_store_answers_as_the_memory_store(server: &str, fdb: &str) {
     );
 }
 
-fn ports_are_on_loopback_and_ctrl_c_leaves_nothing(server: &str, fdb: &str) {
+fn ports_are_on_loopback_and_an_interruption_leaves_nothing(server: &str, fdb: &str) {
     let mut child = spawn(&format!("faults {server} --fdb-image {fdb}"), &[]);
     while containers_of(child.id()).len() < 6 {
         assert_eq!(child.try_wait().unwrap(), None);
@@ -94,8 +94,22 @@ fn ports_are_on_loopback_and_ctrl_c_leaves_nothing(server: &str, fdb: &str) {
         published.len() >= 3 && published.iter().all(|port| port.starts_with("127.0.0.1:")),
         "{ports}"
     );
-    kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+    kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
     expect_and_nothing_left(child, 2, &["interrupted"]);
+}
+
+fn no_container_outlives_a_killed_runner(server: &str, _: &str) {
+    let mut child = spawn(&format!("check image:{server} --duration 10m"), &[]);
+    while !containers_of(child.id()).concat().contains("->") {
+        assert_eq!(child.try_wait().unwrap(), None);
+        std::thread::sleep(Duration::from_millis(200));
+    }
+    child.kill().and_then(|()| child.wait()).unwrap();
+    let is_gone = |_| {
+        std::thread::sleep(Duration::from_millis(200));
+        containers_of(child.id()).is_empty()
+    };
+    assert!((0..300).any(is_gone));
 }
 
 fn a_short_fault_run_passes(server: &str, fdb: &str) {
@@ -123,9 +137,10 @@ fn main() {
             the_cluster_store_answers_as_the_memory_store,
         ),
         (
-            "ports_are_on_loopback_and_ctrl_c_leaves_nothing",
-            ports_are_on_loopback_and_ctrl_c_leaves_nothing,
+            "ports_are_on_loopback_and_an_interruption_leaves_nothing",
+            ports_are_on_loopback_and_an_interruption_leaves_nothing,
         ),
+        ("no_container_outlives_a_killed_runner", no_container_outlives_a_killed_runner),
         ("a_short_fault_run_passes", a_short_fault_run_passes),
     ] {
         let (server, fdb) = (server.clone(), fdb.clone());

@@ -90,6 +90,10 @@ impl Permit {
         self.guard.ledger().admit(self.connection, bytes)
     }
 
+    pub fn awaits_replies(&self) -> bool {
+        self.guard.ledger().awaits_replies(self.connection)
+    }
+
     pub fn note_replies(&self, count: usize) {
         self.guard.ledger().note_replies(self.connection, count);
     }

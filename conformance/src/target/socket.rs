@@ -3,13 +3,17 @@
 use std::io::{self, IoSlice, Read};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use lockstep_wire::Framing;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use socket2::{SockAddr, Socket, Type};
 
 use super::guard::{Breach, Guard, Permit};
+
+/// How long after its last request a connection to a live target waits to be closed.
+const LINGER: Duration = Duration::from_secs(2);
 
 /// A non-blocking connection. To a live target it sends nothing that the [`Guard`] has not admitted.
 #[derive(Debug)]
@@ -18,6 +22,7 @@ pub(crate) struct TargetSocket {
     permit: Option<Permit>,
     /// How many bytes were admitted, and are yet to be taken by the socket.
     admitted: usize,
+    last_admitted: Instant,
 }
 
 impl TargetSocket {
@@ -46,7 +51,7 @@ impl TargetSocket {
             Err(error) if Errno::from_io_error(&error) == Some(Errno::INPROGRESS) => {}
             outcome => outcome.and_then(|()| socket.set_nonblocking(true))?,
         }
-        Ok(TargetSocket { socket, permit, admitted: 0 })
+        Ok(TargetSocket { socket, permit, admitted: 0, last_admitted: Instant::now() })
     }
 
     /// Sends the start of `parts`, and says how much. The next call must begin with the rest.
@@ -58,7 +63,7 @@ impl TargetSocket {
                 if end > self.admitted {
                     let fresh = &part[part.len() - (end - self.admitted)..];
                     permit.admit(fresh).map_err(io::Error::other)?;
-                    self.admitted = end;
+                    (self.admitted, self.last_admitted) = (end, Instant::now());
                 }
             }
         }
@@ -84,6 +89,27 @@ impl TargetSocket {
 
     pub fn peer_address(&self) -> io::Result<SockAddr> {
         self.socket.peer_addr()
+    }
+}
+
+/// Lets a live target finish the requests under way. Closing with their replies unread would reset
+/// the connection in the middle of a frame, and the deletes that clean up could overtake them.
+impl Drop for TargetSocket {
+    fn drop(&mut self) {
+        if !self.permit.as_ref().is_some_and(Permit::awaits_replies)
+            || self.finish_sending().is_err()
+        {
+            return;
+        }
+        while let Some(left) = LINGER.checked_sub(self.last_admitted.elapsed()) {
+            let left = Timespec::try_from(left).ok();
+            let _ = poll(&mut [PollFd::new(&self.socket, PollFlags::IN)], left.as_ref());
+            match self.socket.read(&mut [0; 1 << 16]) {
+                Ok(1..) => {}
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                _ => return,
+            }
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Playing a script against a server. Replies are compared as raw bytes, never as parsed values.
 
 use std::collections::BTreeMap;
+use std::ptr;
 use std::time::{Duration, Instant};
 
 use lockstep_wire::{Address, Framing, frame};
@@ -31,6 +32,10 @@ pub trait Server {
     /// Which original it stands for.
     fn framing(&self) -> Framing {
         Framing::V1
+    }
+    /// Whether it may get only ordinary requests.
+    fn is_live(&self) -> bool {
+        false
     }
     /// Lets time pass.
     fn wait(&self, time: Duration) {
@@ -68,6 +73,10 @@ impl Server for Endpoint<'_> {
 
     fn framing(&self) -> Framing {
         self.framing
+    }
+
+    fn is_live(&self) -> bool {
+        self.guard.is_some()
     }
 }
 
@@ -210,17 +219,44 @@ impl<'s, S: Server> Player<'s, '_, S> {
     }
 
     fn steps(&mut self, steps: &'s [Step]) -> Result<(), Stop> {
-        steps.iter().try_for_each(|step| self.step(step))
+        for (index, step) in steps.iter().enumerate() {
+            self.outcome.is_unfinished =
+                Instant::now() > self.rules.deadline || crate::interrupt::requested();
+            if self.outcome.is_unfinished || self.step(step).is_err() {
+                let is_played =
+                    self.outcome.played.last().is_some_and(|last| ptr::eq(last.1, step));
+                self.finish_frames(&steps[index + usize::from(is_played)..]);
+                return Err(Stop);
+            }
+        }
+        Ok(())
+    }
+
+    /// A live target gets no half of a frame, so those that have begun take their ends from `unplayed`.
+    fn finish_frames(&mut self, unplayed: &[Step]) {
+        let mut outbox = std::mem::take(&mut self.outbox);
+        for (name, open) in self.open.iter_mut().filter(|_| self.server.is_live()) {
+            let (mut stream, mut current) = (std::mem::take(&mut open.unfinished), self.current);
+            let sent = stream.len();
+            if current == *name {
+                stream.append(&mut outbox);
+            }
+            for step in unplayed.iter().filter(|_| sent > 0) {
+                match &step.action {
+                    Action::On(next) => current = next,
+                    action if current == *name => action.append_sent(&mut stream),
+                    _ => {}
+                }
+            }
+            let length = frame::claimed_length(&stream).filter(|_| sent > 0);
+            if let Some(end) = length.and_then(|length| stream.get(sent..length)) {
+                // The script has ended either way.
+                let _ = open.connection.send(end, self.rules.timeout);
+            }
+        }
     }
 
     fn step(&mut self, step: &'s Step) -> Result<(), Stop> {
-        let is_late = Instant::now() > self.rules.deadline || crate::interrupt::requested();
-        // A frame that has begun is finished first: a live target may get no half of one.
-        self.outcome.is_unfinished =
-            is_late && self.open.values().all(|open| open.unfinished.is_empty());
-        if self.outcome.is_unfinished {
-            return Err(Stop);
-        }
         let joins_outbox =
             matches!(step.action, Action::Send(_) | Action::Write(_) | Action::Cut(..));
         if !joins_outbox || self.outbox.len() >= WRITE_BYTES {

@@ -4,9 +4,8 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use lockstep_client::Client;
 use lockstep_server::BackgroundServer;
-use lockstep_wire::{Command, Decoder, frame};
+use lockstep_wire::frame;
 use serde_json::Value;
 
 use super::{Folder, zoo};
@@ -75,32 +74,6 @@ fn a_wrong_reply_gives_no_figures() {
             ["bench", &address, "--filter", workload, "--rounds", "1", "--duration", "2s"];
         let text = folder.expect(&arguments, 1, "FAILED: wrong reply");
         assert!(!text.contains("ops/s"), "{text}");
-    }
-}
-
-#[tokio::test]
-async fn a_live_target_gets_only_fresh_keys_and_keeps_none() {
-    let (server, written) = (
-        BackgroundServer::start().unwrap(),
-        Arc::new(Mutex::new(std::collections::HashMap::new())),
-    );
-    let noted = written.clone();
-    let address = proxy(&server, move |payload| {
-        let request = Decoder::default().decode(payload).unwrap();
-        if request.command != Command::Get {
-            let mut noted = noted.lock().unwrap();
-            let largest: &mut usize = noted.entry(request.key.into_owned()).or_default();
-            *largest = payload.len().max(*largest);
-        }
-    });
-    bench(&[&address], 0, "--disposable runs it");
-    Folder::new().expect(&["bench", &address, "--keys", "1000"], 2, "add --disposable");
-    let (client, written) =
-        (Client::new(server.address()).unwrap(), written.lock().unwrap().clone());
-    assert!(written.len() > 10_000);
-    for (key, largest) in written {
-        assert!(key.len() <= 32 && key[12..].starts_with(b":ls") && largest < 1 << 20);
-        assert!(!client.exists(key).await.unwrap());
     }
 }
 

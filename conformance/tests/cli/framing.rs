@@ -70,7 +70,7 @@ fn only_the_refusals_of_2x_are_allowed() {
     ] {
         folder.write("one.vec", &vector(&format!("set <key a> {value}\nreply b:1;")));
         folder.expect(
-            &["check", &address, "--vectors", "one.vec", "--framing", "2.x"],
+            &["check", &address, "--vectors", "one.vec", "--framing", "2.x", "--disposable"],
             status,
             part,
         );

@@ -10,12 +10,15 @@ mod generated;
 mod known_failures;
 mod launching;
 mod layering;
+mod live;
+mod overwriting;
 mod reports;
-mod safety;
+mod signals;
 mod traffic;
 mod vector_files;
 
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use lockstep_zoo::Zoo;
 use tempfile::TempDir;
@@ -36,6 +39,14 @@ impl Folder {
 
     fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_lockstep"));
+        command.args(arguments).current_dir(self.0.path());
+        command
+    }
+
+    /// Tests that a script starts in the background ignore Ctrl-C, and so would their children.
+    fn interruptible(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new("env");
+        command.args(["--default-signal=INT", env!("CARGO_BIN_EXE_lockstep")]);
         command.args(arguments).current_dir(self.0.path());
         command
     }
@@ -74,6 +85,16 @@ fn zoo(fault: &str) -> (Zoo, String) {
     let zoo = Zoo::start(lockstep_zoo::find(fault).unwrap()).unwrap();
     let address = zoo.address().to_string();
     (zoo, address)
+}
+
+/// Waits until something holds that must come about, however busy this machine is.
+#[track_caller]
+fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(40);
+    while !holds() {
+        assert!(Instant::now() < deadline, "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(2));
+    }
 }
 
 /// A report without its port and its time.

@@ -118,7 +118,8 @@ fn several_runs_are_shown_as_requirements_against_targets() {
         assert!(summary.contains(part), "{summary}");
     }
     assert!(both.html().contains("<th>A</th><th>B|</th>"));
-    assert!(both.junit().unwrap().contains(r#"tests="4" failures="1" errors="1""#));
+    // The live run's partial verdict is a skipped test.
+    assert!(both.junit().unwrap().contains(r#"tests="5" skipped="2" failures="1" errors="1""#));
     let json: serde_json::Value = serde_json::from_str(&both.json().unwrap()).unwrap();
     assert_eq!([&json["exit_status"], &json["runs"][0]["report"]["exit_status"]], [1, 0]);
     assert_eq!(Overview { runs: vec![("A", &good)], ..both }.exit_status(), 2);

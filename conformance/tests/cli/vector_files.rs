@@ -75,6 +75,10 @@ fn rerecording_rewrites_replies_and_origins_and_nothing_else() {
     assert_eq!(folder.read("v"), recorded);
 
     folder.write("v", &vector("send ?\nreply ?\nreply ?"));
-    folder.expect(&["rerecord", &address, "v", "--label", "x"], 1, "edit by hand mine/one");
+    folder.expect(
+        &["rerecord", &address, "v", "--label", "x", "--disposable"],
+        1,
+        "edit by hand mine/one",
+    );
     assert_eq!(folder.read("v"), vector("send ?\nreply ?\nreply ?"));
 }

@@ -80,6 +80,18 @@ fn sigterm_answers_what_has_begun_to_arrive() {
 }
 
 #[test]
+fn a_signal_that_was_ignored_at_the_start_stays_ignored() {
+    let server = Process::start("trap '' INT", "");
+    let status = std::fs::read_to_string(format!("/proc/{}/status", server.child.id())).unwrap();
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:")).unwrap();
+    let [interrupt, terminate] = [1 << (2 - 1), 1 << (15 - 1)];
+    assert_eq!(
+        u64::from_str_radix(ignored.trim(), 16).unwrap() & (interrupt | terminate),
+        interrupt
+    );
+}
+
+#[test]
 fn sigterm_waits_no_longer_than_its_timeout() {
     let mut server = Process::start("export LOCKSTEP_SHUTDOWN_TIMEOUT=100ms", "--stall-timeout 1h");
     let mut stream = server.connect();

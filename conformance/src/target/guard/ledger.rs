@@ -76,6 +76,11 @@ impl Ledger {
         self.connections[&connection].unfinished.is_empty()
     }
 
+    /// Whether a request has been sent whose reply has not been read.
+    pub fn awaits_replies(&self, connection: usize) -> bool {
+        !self.connections[&connection].unread.is_empty()
+    }
+
     /// Takes the next bytes of a connection into account. After an error they must not be sent, and
     /// the connection admits no more.
     pub fn admit(&mut self, number: usize, bytes: &[u8]) -> Result<(), Breach> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use lockstep_model::commands::Command;
 use lockstep_model::request::Request;
 use lockstep_model::storage::Storage;
-use lockstep_php::Scalar;
+use lockstep_php::{Lexer, Scalar, Token};
 use lockstep_wire::frame;
 
 use super::compose::{BoundKey, Memory, offending};
@@ -58,6 +58,12 @@ pub fn lower(history: &History, namespace: &Namespace) -> Lowered {
     }
     lowering.read_replies();
     Lowered { steps: lowering.steps, written: lowering.memory.into_keys() }
+}
+
+/// White space after a number is allowed from PHP 8 on, so an `increment` of it has two right answers.
+fn depends_on_version(stored: &[u8]) -> bool {
+    matches!(stored, [.., b' ' | b'\t'..=b'\r', b'"', b';'])
+        && matches!(Lexer::new(stored).token(), Ok(Token::Scalar(text)) if text.numeric().is_some())
 }
 
 #[derive(Default)]
@@ -137,6 +143,11 @@ impl Lowering {
         delivery: Delivery,
     ) {
         self.release();
+        if matches!(operation, Operation::Increment(_))
+            && depends_on_version(self.storage.value(&key.name))
+        {
+            return;
+        }
         if self.unread_bytes > MAX_UNREAD_BYTES || self.unread.len() >= MAX_UNREAD_REPLIES {
             self.read_replies();
         }

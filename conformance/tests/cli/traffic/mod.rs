@@ -2,6 +2,7 @@ mod proxy;
 mod recorder;
 mod replay;
 mod shadow;
+mod undisturbed;
 
 use std::time::Duration;
 

@@ -33,10 +33,14 @@ impl Recorder {
         Recorder { process, output, address }
     }
 
-    /// Presses Ctrl-C, and requires this exit status and this piece of output.
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.process), signal).unwrap();
+    }
+
+    /// Tells it to stop, and requires this exit status and this piece of output.
     #[track_caller]
     pub fn stop(mut self, status: i32, part: &str) -> String {
-        kill_process(Pid::from_child(&self.process), Signal::INT).unwrap();
+        self.signal(Signal::TERM);
         let mut text = String::new();
         self.output.read_to_string(&mut text).unwrap();
         let ended = self.process.wait().unwrap();

@@ -1,0 +1,155 @@
+//! The guard against real PHP, which is the `php` on `PATH`. Each original needs its variable set to
+//! an autoloader.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use libtest_mimic::{Arguments, Failed, Trial};
+use lockstep::target::guard::value_size;
+use lockstep::target::{Target, TargetSpec};
+use lockstep::wire::link::Link;
+use lockstep::wire::script::{Event, encoded};
+use lockstep_php::Scalar;
+use lockstep_wire::{encode, frame};
+
+/// Stands before the real autoloader. A stored `Gauge` reads back as the worker's figures.
+const SETTINGS: &str = r#"<?php
+ini_set('memory_limit', '128M');
+error_reporting(E_ALL);
+ini_set('log_errors', '1');
+ini_set('error_log', __DIR__ . '/log');
+class Gauge {
+    public function __serialize(): array { return [' ' . memory_get_usage() . ' ' . memory_get_peak_usage() . ' ']; }
+}
+"#;
+const HANDLER: &str = "set_error_handler(function ($level, $message) {
+    if (error_reporting() & $level) { throw new ErrorException($message); }
+});";
+
+type Product = fn(PathBuf) -> TargetSpec;
+
+fn php(code: &str, arguments: &[&Path]) -> Option<String> {
+    let output = Command::new("php").args(["-r", code]).args(arguments).output().ok()?;
+    String::from_utf8(output.stdout).ok()
+}
+
+struct Application(Link);
+
+impl Application {
+    fn call(&mut self, request: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+        match self.0.ask(&encoded(|out| frame::write_with(out, request)), Duration::from_secs(60)) {
+            Event::Reply(reply) => reply,
+            other => panic!("the worker has gone: {other:?}"),
+        }
+    }
+
+    /// The bytes in use, and the most that ever were.
+    fn heap(&mut self) -> [usize; 2] {
+        let gauge = String::from_utf8(self.call(|out| encode::get(b"i:-1;", out))).unwrap();
+        [1, 2].map(|place| gauge.split(' ').nth(place).unwrap().parse().unwrap())
+    }
+}
+
+fn is_left_untouched(product: Product, autoloader: &Path, handler: &str) -> Result<(), Failed> {
+    let folder = tempfile::tempdir()?;
+    let path = |name: &str| folder.path().join(name);
+    std::fs::write(path("autoload.php"), format!("{SETTINGS}{handler}require {autoloader:?};"))?;
+    let server = Target::start(&product(path("autoload.php")))?;
+    // A crash would close this connection as well as lose the keys.
+    let mut application = Application(Link::connect(server.address(), Duration::from_secs(60))?);
+    application.call(|out| encode::set(b"i:-1;", br#"O:5:"Gauge":0:{}"#, out));
+    let value = |key: &[u8]| Scalar::string(&[key, &[b'x'; 60_000]].concat()).serialize();
+    let mut keys = vec![br#"s:0:"";"#.to_vec(), br#"s:1:"k";"#.to_vec(), b"i:0;".to_vec()];
+    keys.iter().for_each(|key| drop(application.call(|out| encode::set(key, &value(key), out))));
+    while application.heap()[0] < 115 << 20 {
+        let key = Scalar::Int(keys.len() as i64).serialize();
+        application.call(|out| encode::set(&key, &value(&key), out));
+        keys.push(key);
+    }
+
+    let lockstep = |arguments: &[&str]| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_lockstep"));
+        let output = command.args(arguments).current_dir(folder.path()).output().unwrap();
+        let text = String::from_utf8_lossy_owned([output.stdout, output.stderr].concat());
+        assert!(output.status.success(), "{arguments:?}: {text}");
+    };
+    let log = || std::fs::read_to_string(path("log")).unwrap_or_default();
+    let (address, [before, _], logged) =
+        (&*server.address().to_string(), application.heap(), log());
+    lockstep(&["export", "kit"]);
+    lockstep(&["check", address]);
+    lockstep(&["diff", address, "builtin"]);
+    lockstep(&["bench", address]);
+    for file in ["framing", "increment", "ref"].map(|it| format!("kit/vectors/wire/{it}.vec")) {
+        lockstep(&["replay", &file, address, "--vectors", "kit/vectors/wire/basic.vec"]);
+        lockstep(&["rerecord", address, &file, "--label", "live"]);
+    }
+
+    let growth = application.heap()[1] - before;
+    println!("the heap grew by at most {growth} bytes");
+    assert!(growth <= 4 << 20);
+    assert!(keys.iter().all(|key| application.call(|out| encode::get(key, out)) == value(key)));
+    assert_eq!(log(), logged);
+    Ok(())
+}
+
+fn the_guard_counts_no_less_than_php_holds() -> Result<(), Failed> {
+    let list = |count: usize, entry: &dyn Fn(usize) -> String| {
+        format!("a:{count}:{{{}}}", (0..count).map(entry).collect::<String>())
+    };
+    let string = |length: usize| format!("s:{length}:\"{}\";", "x".repeat(length));
+    let mut values = Vec::from([2, 8, 41, 1000, 3048, 3049, 500_000].map(string));
+    for count in [1, 8, 9, 65, 1025, 4097] {
+        values.extend([
+            list(count, &|index| format!("i:{index};N;")),
+            list(count, &|index| format!("s:5:\"k{index:04}\";{}", string(2))),
+            list(count, &|index| format!("i:{index};a:1:{{i:0;a:1:{{i:0;N;}}}}")),
+        ]);
+    }
+    let file = tempfile::NamedTempFile::new()?;
+    for value in values {
+        std::fs::write(&file, &value)?;
+        let code =
+            "$text = file_get_contents($argv[1]); unserialize($text); $before = memory_get_usage();
+            $value = unserialize($text); echo memory_get_usage() - $before;";
+        let held: usize = php(code, &[file.path()]).unwrap().parse()?;
+        let counted = value_size(value.as_bytes()).unwrap().heap;
+        assert!(0 < held && held <= counted, "{held} against {counted}: {value:.60}");
+    }
+    Ok(())
+}
+
+fn needing(lack: Option<String>, trial: Trial) -> Trial {
+    trial.with_ignored_flag(lack.is_some()).with_kind(lack.unwrap_or_default())
+}
+
+fn main() {
+    let version = php("echo PHP_VERSION_ID;", &[]).and_then(|text| text.parse::<u32>().ok());
+    let heap = Trial::test(
+        "the_guard_counts_no_less_than_php_holds",
+        the_guard_counts_no_less_than_php_holds,
+    );
+    let mut trials = vec![needing(version.is_none().then(|| "needs php".to_owned()), heap)];
+    for (name, product) in
+        [("localzet", TargetSpec::Localzet as Product), ("globaldata", TargetSpec::GlobalData)]
+    {
+        let variable = format!("LOCKSTEP_{}", name.to_uppercase());
+        for (setting, handler) in [("plain", ""), ("strict", HANDLER)] {
+            let autoloader = std::env::var_os(&variable).map(|it| std::path::absolute(it).unwrap());
+            let lack = match (&autoloader, name, setting, version) {
+                (None, ..) => Some(format!("needs {variable}, the path of its autoloader")),
+                (_, "localzet", "strict", Some(80400..)) => {
+                    Some("localzet Server 4 dies of its own deprecations on this PHP".to_owned())
+                }
+                _ => None,
+            };
+            let test = move || is_left_untouched(product, &autoloader.unwrap_or_default(), handler);
+            trials.push(needing(
+                lack,
+                Trial::test(format!("{name}::{setting}::is_left_untouched"), test),
+            ));
+        }
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}
