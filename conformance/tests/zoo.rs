@@ -1,7 +1,7 @@
 //! Tests the tester: a default `check` must catch every fault of the zoo, and pass a correct server.
 //!
-//! `ZOO_SEEDS=20` tries twenty seeds and allows one miss. `ZOO_FILTER` chooses cases, `ZOO_LIVE` leaves
-//! out those that need a disposable target, and `--nocapture` shows what caught each fault.
+//! `ZOO_SEEDS=20` tries twenty seeds and allows one miss. `ZOO_FILTER` chooses cases, `ZOO_LIVE=1` treats
+//! each server as a live one, and `--nocapture` shows what caught each fault.
 
 use std::time::Duration;
 
@@ -14,6 +14,27 @@ use lockstep_zoo::{CORRECT, FAULTS, Fault, Kind, Zoo};
 /// The groups of cases that depend on the seed.
 const SEEDED: [&str; 2] = ["generated", "concurrent"];
 
+/// These, and those that take pressure, show only on what a live server may not get.
+const HIDDEN_WHEN_LIVE: [&str; 17] = [
+    "key-32-bit",
+    "key-parsed-leniently",
+    "empty-object-is-array",
+    "deep-value-nulled",
+    "count-16-bit",
+    "chunks-in-text-order",
+    "cas-references-shifted",
+    "md5-of-first-megabyte",
+    "large-write-evicts",
+    "add-unchecked-when-crowded",
+    "frame-limit-8-mib",
+    "refusal-drops-earlier-replies",
+    "runs-past-a-refusal",
+    "refusal-undoes-last-set",
+    "cut-off-set-applied",
+    "half-frame-inherited",
+    "full-at-10000-keys",
+];
+
 #[derive(PartialEq)]
 enum Extent {
     FirstFailure,
@@ -25,7 +46,7 @@ fn run(fault: &'static Fault, seed: u64, extent: Extent) -> Report {
     let mut options = CheckOptions::default();
     options.suite.seed = Some(seed);
     options.suite.fail_fast = extent == Extent::FirstFailure;
-    options.session.disposable = std::env::var_os("ZOO_LIVE").is_none();
+    options.session.disposable = true;
     options.suite.filter.extend(std::env::var("ZOO_FILTER"));
     // No earlier case can show these faults.
     if fault.kind == Kind::Concurrent {
@@ -88,6 +109,21 @@ fn is_caught(fault: &'static Fault) -> Result<(), Failed> {
     }
 }
 
+/// With default options. A server that drops the witness key has been caught too.
+fn is_caught_live(fault: &'static Fault) -> Result<(), Failed> {
+    let is_hidden = HIDDEN_WHEN_LIVE.contains(&fault.name)
+        || matches!(fault.kind, Kind::Pressure(_))
+        || fault.name == CORRECT.name;
+    for seed in seeds() {
+        let (zoo, mut options) = (Zoo::start(fault)?, CheckOptions::default());
+        (options.suite.seed, options.suite.fail_fast) = (Some(seed), true);
+        let report =
+            check(&mut Target::start(&TargetSpec::Running(zoo.address().into()))?, &options)?;
+        assert_eq!(report.exit_status(), u8::from(!is_hidden), "{report}");
+    }
+    Ok(())
+}
+
 fn raises_no_false_alarm() -> Result<(), Failed> {
     seeds()
         .map(|seed| run(&CORRECT, seed, Extent::FirstFailure))
@@ -103,5 +139,11 @@ fn main() {
             .iter()
             .map(|fault| Trial::test(format!("catches::{}", fault.name), move || is_caught(fault))),
     );
+    if std::env::var_os("ZOO_LIVE").is_some() {
+        let live = |fault: &'static Fault| {
+            Trial::test(format!("live::{}", fault.name), move || is_caught_live(fault))
+        };
+        trials = FAULTS.iter().copied().chain([&CORRECT]).map(live).collect();
+    }
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }

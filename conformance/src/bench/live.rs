@@ -4,7 +4,9 @@ use lockstep_wire::frame::HEADER_BYTES;
 
 use super::values::Values;
 use super::workload::{Shape, Workload};
-use crate::target::guard::{HEAP_BYTES, MAX_CONNECTIONS, Size, key_heap_bytes, value_size};
+use crate::target::guard::{
+    HEAP_BYTES, MAX_CONNECTIONS, MAX_KEYS, Size, key_heap_bytes, value_size,
+};
 
 /// A server may not have closed one round's connections yet when the witness's and the next round's arrive.
 const CONNECTIONS: usize = (MAX_CONNECTIONS - 1) / 2;
@@ -32,12 +34,13 @@ pub(super) fn cut_down(
     let heap = sizes.iter().map(|size| size.heap).max()?;
     let fits = |&(connections, keys): &(usize, usize)| {
         // Each connection may have a counter too, and there is the witness.
-        let stored = keys * heap + (keys + connections + 1) * key_heap_bytes(KEY_BYTES);
+        let all_keys = keys + connections + 1;
+        let stored = keys * heap + all_keys * key_heap_bytes(KEY_BYTES);
         // The keys are read back many at a time.
         let unread =
             (connections * workload.pipeline).max(keys.min(connections * super::keyed::BULK));
         let buffered = connections * (CONNECTION_BYTES + reply) + unread * reply;
-        servers * stored + buffered + reply + heap <= HEAP_BYTES
+        servers * all_keys <= MAX_KEYS && servers * stored + buffered + reply + heap <= HEAP_BYTES
     };
     let choices = (1..=workload.connections.min(CONNECTIONS)).rev().flat_map(|connections| {
         let fewest_keys = connections.min(workload.keys);

@@ -12,7 +12,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 pub use heap::{Size, key_heap_bytes};
-pub use ledger::{HEAP_BYTES, Ledger, MAX_CONNECTIONS, Sent};
+pub use ledger::{HEAP_BYTES, Ledger, MAX_CONNECTIONS, MAX_KEYS, Sent};
 use lockstep_wire::Framing;
 pub use ordinary::{is_ordinary, value_size};
 
@@ -35,7 +35,7 @@ impl fmt::Display for Breach {
             Breach::Key => "a key that is not a string under the run's own prefix",
             Breach::Value => "an object, a reference, deep nesting or non-canonical text",
             Breach::Unfinished => "a frame that is never finished",
-            Breach::Heap => "more data than it may be made to hold",
+            Breach::Heap => "more keys or data than it may be made to hold",
             Breach::Connections => "more than 32 connections",
         })
     }

@@ -14,6 +14,9 @@ pub const MAX_CONNECTIONS: usize = 32;
 /// For keys, values, requests and replies. The rest of the promised 4 MiB is left for what the
 /// framework keeps by itself: its connections, and a cache of the last 512 short requests.
 pub const HEAP_BYTES: usize = 2_500_000;
+/// Few, because the key that fills PHP's table of all keys makes it double, at a cost that depends on
+/// how many the application has.
+pub const MAX_KEYS: usize = 2500;
 /// Only what stores nothing may use this too, so that a full account can still be cleaned up.
 const CLEANUP_BYTES: usize = MAX_KEY_BYTES + 20_000;
 
@@ -120,6 +123,7 @@ impl Ledger {
         payload: &[u8],
     ) -> Result<(), Breach> {
         let (key, access) = access(payload)?;
+        let is_full = self.keys.len() >= MAX_KEYS;
         let held = self.keys.get_mut(key);
         let old = held.as_deref().copied().unwrap_or_default();
         let (mut stored, mut reply) = (self.stored_bytes, SHORT_REPLY_BYTES);
@@ -131,6 +135,7 @@ impl Ledger {
             }
             // Its heap counts until the key is seen to be gone.
             Access::Delete => Size { text: 0, ..old },
+            Access::Write(_) if is_full && held.is_none() => return Err(Breach::Heap),
             Access::Write(Size { text, heap }) => {
                 stored += heap.saturating_sub(old.heap);
                 stored += if held.is_none() { key_heap_bytes(key.len()) } else { 0 };

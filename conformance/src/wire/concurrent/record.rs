@@ -13,10 +13,10 @@ use lockstep_php::Scalar;
 use lockstep_wire::{Address, Framing, encode, frame};
 
 use super::padding::{collapse, expand};
-use super::workload::{Gossip, Keys, Source, Workload};
+use super::workload::{Gossip, Source, Workload};
 use crate::interrupt;
 use crate::namespace::Namespace;
-use crate::target::guard::Guard;
+use crate::target::guard::{Guard, MAX_KEYS};
 use crate::wire::link::Link;
 use crate::wire::play::{Endpoint, Server};
 use crate::wire::script::Event;
@@ -26,8 +26,8 @@ const FEWEST_BATCHES: usize = 8;
 /// For each connection. They bound the memory of a long run, and of a target that sends garbage.
 const MAX_OPERATIONS: usize = 100_000;
 const MAX_REPLY_BYTES: usize = 8 << 20;
-/// For each connection, where each operation may make a key and a live target has to hold them all.
-const MAX_LIVE_CREATIONS: usize = 1200;
+/// Room for the keys of other cases that a live target holds meanwhile.
+const MAX_LIVE_KEYS: usize = MAX_KEYS - 100;
 const RECONNECT_PAUSE: Duration = Duration::from_millis(20);
 
 /// What to record.
@@ -224,8 +224,6 @@ impl Recorder<'_> {
             let address = &addresses[(connection + attempt) % addresses.len()];
             Endpoint { address, framing: self.plan.framing, guard: self.guard }.connect(timeout)
         };
-        let is_bounded = self.guard.is_some() && !matches!(workload.keys, Keys::Hot(_));
-        let max_operations = if is_bounded { MAX_LIVE_CREATIONS } else { MAX_OPERATIONS };
         let (mut source, mut log) = (Source::new(workload, connection, rng), Log::default());
         let mut link = connect(0);
         self.all_connected.wait();
@@ -233,11 +231,14 @@ impl Recorder<'_> {
         for batch in 0.. {
             let is_due = started.elapsed() >= duration && (batch >= FEWEST_BATCHES || reconnects);
             let is_full =
-                log.operations.len() >= max_operations || log.reply_bytes >= MAX_REPLY_BYTES;
+                log.operations.len() >= MAX_OPERATIONS || log.reply_bytes >= MAX_REPLY_BYTES;
             if is_due || is_full || self.is_over.load(Ordering::Relaxed) || interrupt::requested() {
                 break;
             }
             let calls = source.batch(&self.gossip());
+            if self.guard.is_some() && calls.iter().any(|call| call.key >= MAX_LIVE_KEYS) {
+                break;
+            }
             let outcome = match &mut link {
                 Ok(link) => self.exchange(link, connection, calls, &mut log),
                 Err(unreachable) => Err(unreachable.clone()),

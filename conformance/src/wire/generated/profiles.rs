@@ -18,7 +18,7 @@ const LIVE_STRING_BYTES: usize = 1 << 19;
 
 /// The most keys that a history spreads over: past 16 bits, or as many as a live target has room for.
 pub fn most_keys(is_live: bool) -> usize {
-    if is_live { 12_000 } else { 66_000 }
+    if is_live { 2100 } else { 66_000 }
 }
 
 /// Any history can trip over any fault, so a narrower requirement would often name the wrong one.
@@ -335,7 +335,8 @@ fn many_keys(draft: &mut Draft) {
         (1, true) => (70, exact(Measure::String, 17_000), 1),
         (2, false) => (17_000, ValueSpec::Fresh, 1),
         (4, false) => (132_000, ValueSpec::Fresh, 0),
-        (2 | 4, true) => (most_keys(true), ValueSpec::Fresh, 1),
+        (2, true) => (most_keys(true), ValueSpec::Fresh, 1),
+        (_, true) => (draft.draw(1100..most_keys(true)), ValueSpec::Fresh, 5),
         _ => (draft.draw(1100..6000usize), ValueSpec::Fresh, 5),
     };
     let store = draft.draw(select(&[Operation::Set, Operation::Add][..]));

@@ -30,6 +30,7 @@ pub struct Seen {
     pub held: HashMap<Vec<u8>, usize>,
     heap: usize,
     pub most_heap: usize,
+    most_keys: usize,
     pub connections: usize,
     pub most_connections: usize,
     pub requests: usize,
@@ -84,6 +85,7 @@ impl Watcher {
         let seen = self.in_the_end();
         assert_eq!(seen.breaches.first(), None);
         assert!(seen.most_heap <= 4 << 20, "{}", seen.most_heap);
+        assert!(seen.most_keys <= 2500, "{}", seen.most_keys);
         assert!(seen.most_connections <= 32, "{}", seen.most_connections);
         assert_eq!((seen.prefixes.len(), seen.held.len()), (1, 0));
     }
@@ -145,6 +147,7 @@ impl Seen {
                 self.heap += size;
                 self.held.insert(key, size);
             }
+            self.most_keys = self.most_keys.max(self.held.len());
             self.most_heap = self.most_heap.max(self.heap);
         }
         let is_due = match quirk {

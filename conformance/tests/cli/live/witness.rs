@@ -64,7 +64,7 @@ fn every_kind_of_work_notices() {
         (300, &["check", "TARGET"][..]),
         (3000, &["check", "TARGET", "--filter", "generated"]),
         (50, &["check", "TARGET", "--filter", "concurrent"]),
-        (15_000, &bench),
+        (2000, &bench),
     ] {
         let (line, number) = first_line(&folder, Quirk::EmptiesAfter(requests), arguments);
         // The witness's own `get` may be what empties it, just after it is answered.
