@@ -20,7 +20,11 @@ error_reporting(E_ALL);
 ini_set('log_errors', '1');
 ini_set('error_log', __DIR__ . '/log');
 class Gauge {
-    public function __serialize(): array { return [' ' . memory_get_usage() . ' ' . memory_get_peak_usage() . ' ']; }
+    public function __serialize(): array {
+        $figures = [memory_get_usage(), memory_get_peak_usage()];
+        $server = (array) array_column(debug_backtrace(), 'object', 'function')['onMessage'];
+        return [' ' . implode(' ', $figures) . ' ' . count($server["\0*\0_dataArray"]) . ' '];
+    }
 }
 "#;
 const HANDLER: &str = "set_error_handler(function ($level, $message) {
@@ -44,10 +48,10 @@ impl Application {
         }
     }
 
-    /// The bytes in use, and the most that ever were.
-    fn heap(&mut self) -> [usize; 2] {
+    /// The bytes in use, the most that ever were, and the number of keys.
+    fn gauge(&mut self) -> [usize; 3] {
         let gauge = String::from_utf8(self.call(|out| encode::get(b"i:-1;", out))).unwrap();
-        [1, 2].map(|place| gauge.split(' ').nth(place).unwrap().parse().unwrap())
+        [1, 2, 3].map(|place| gauge.split(' ').nth(place).unwrap().parse().unwrap())
     }
 }
 
@@ -62,7 +66,7 @@ fn is_left_untouched(product: Product, autoloader: &Path, handler: &str) -> Resu
     let value = |key: &[u8]| Scalar::string(&[key, &[b'x'; 60_000]].concat()).serialize();
     let mut keys = vec![br#"s:0:"";"#.to_vec(), br#"s:1:"k";"#.to_vec(), b"i:0;".to_vec()];
     keys.iter().for_each(|key| drop(application.call(|out| encode::set(key, &value(key), out))));
-    while application.heap()[0] < 115 << 20 {
+    while application.gauge()[0] < 115 << 20 {
         let key = Scalar::Int(keys.len() as i64).serialize();
         application.call(|out| encode::set(&key, &value(&key), out));
         keys.push(key);
@@ -74,9 +78,16 @@ fn is_left_untouched(product: Product, autoloader: &Path, handler: &str) -> Resu
         let text = String::from_utf8_lossy_owned([output.stdout, output.stderr].concat());
         assert!(output.status.success(), "{arguments:?}: {text}");
     };
-    let log = || std::fs::read_to_string(path("log")).unwrap_or_default();
-    let (address, [before, _], logged) =
-        (&*server.address().to_string(), application.heap(), log());
+    let log = || {
+        let text = std::fs::read_to_string(path("log")).unwrap_or_default();
+        // On PHP 8.5, localzet's event loop logs this for every connection of any client.
+        let is_its_own = |line: &str| {
+            line.contains("Increment on non-numeric string") && line.contains("AbstractDriver.php")
+        };
+        Vec::from_iter(text.lines().filter(|line| !is_its_own(line)).map(str::to_owned))
+    };
+    let (address, [before, _, keys_before], logged) =
+        (&*server.address().to_string(), application.gauge(), log());
     lockstep(&["export", "kit"]);
     lockstep(&["check", address]);
     lockstep(&["diff", address, "builtin"]);
@@ -86,11 +97,12 @@ fn is_left_untouched(product: Product, autoloader: &Path, handler: &str) -> Resu
         lockstep(&["rerecord", address, &file, "--label", "live"]);
     }
 
-    let growth = application.heap()[1] - before;
+    let [_, peak, keys_after] = application.gauge();
+    let growth = peak - before;
     println!("the heap grew by at most {growth} bytes");
     assert!(growth <= 4 << 20);
     assert!(keys.iter().all(|key| application.call(|out| encode::get(key, out)) == value(key)));
-    assert_eq!(log(), logged);
+    assert_eq!((keys_after, log()), (keys_before, logged));
     Ok(())
 }
 

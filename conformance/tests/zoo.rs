@@ -14,7 +14,7 @@ use lockstep_zoo::{CORRECT, FAULTS, Fault, Kind, Zoo};
 /// The groups of cases that depend on the seed.
 const SEEDED: [&str; 2] = ["generated", "concurrent"];
 
-/// These, and those that take pressure, show only on what a live server may not get.
+/// These, and most of those that take pressure, show only on what a live server may not get.
 const HIDDEN_WHEN_LIVE: [&str; 17] = [
     "key-32-bit",
     "key-parsed-leniently",
@@ -112,7 +112,7 @@ fn is_caught(fault: &'static Fault) -> Result<(), Failed> {
 /// With default options. A server that drops the witness key has been caught too.
 fn is_caught_live(fault: &'static Fault) -> Result<(), Failed> {
     let is_hidden = HIDDEN_WHEN_LIVE.contains(&fault.name)
-        || matches!(fault.kind, Kind::Pressure(_))
+        || matches!(fault.kind, Kind::Pressure(_)) && fault.name != "pipeline-hogs"
         || fault.name == CORRECT.name;
     for seed in seeds() {
         let (zoo, mut options) = (Zoo::start(fault)?, CheckOptions::default());

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{CaseResult, Status};
 
-/// The requirements that have cases which were left out. `Display` says so in a sentence.
+/// The requirements that have cases which were left out or not reached. `Display` says so in a sentence.
 #[derive(Debug, Clone, Serialize)]
 pub struct Partial {
     /// How many requirements the selected cases cite.
@@ -26,7 +26,7 @@ impl Partial {
             left_out
                 .entry(&case.requirement.name)
                 .or_default()
-                .push(case.status == Status::Skipped);
+                .push(matches!(case.status, Status::Skipped | Status::Unknown));
         }
         let touched = left_out.iter().filter(|(_, cases)| cases.contains(&true));
         let (judged_in_part, unjudged) =

@@ -2,7 +2,8 @@
 
 /// A bucket, and its share of the hash table.
 const SLOT_BYTES: usize = 40;
-const STRING_HEADER_BYTES: usize = 24;
+/// With the closing zero. Some builds take seven bytes less.
+const STRING_HEADER_BYTES: usize = 32;
 const ARRAY_HEADER_BYTES: usize = 56;
 
 /// How large a value is.
@@ -21,7 +22,7 @@ fn allocated(bytes: usize) -> usize {
 }
 
 pub(super) fn string_heap_bytes(length: usize) -> usize {
-    allocated(STRING_HEADER_BYTES + length + 1)
+    allocated(STRING_HEADER_BYTES + length)
 }
 
 /// Without the strings and arrays inside it.
