@@ -120,12 +120,6 @@ fn a_short_fault_run_passes(server: &str, fdb: &str) {
 fn main() {
     let [server, fdb] = ["LOCKSTEP_SERVER_IMAGE", "LOCKSTEP_FDB_IMAGE"]
         .map(|name| std::env::var(name).unwrap_or_default());
-    let is_absent = !cfg!(feature = "containers") || server.is_empty() || fdb.is_empty();
-    let kind = if is_absent {
-        "needs the feature containers, LOCKSTEP_SERVER_IMAGE and LOCKSTEP_FDB_IMAGE"
-    } else {
-        ""
-    };
     let mut trials = vec![Trial::test("without_docker", without_docker)];
     for (name, test) in [
         (
@@ -143,12 +137,19 @@ fn main() {
         ("no_container_outlives_a_killed_runner", no_container_outlives_a_killed_runner),
         ("a_short_fault_run_passes", a_short_fault_run_passes),
     ] {
+        let kind = if !cfg!(feature = "containers") || server.is_empty() {
+            "needs the feature containers and LOCKSTEP_SERVER_IMAGE"
+        } else if fdb.is_empty() && name != "no_container_outlives_a_killed_runner" {
+            "needs LOCKSTEP_FDB_IMAGE"
+        } else {
+            ""
+        };
         let (server, fdb) = (server.clone(), fdb.clone());
         let run = move || {
             test(&server, &fdb);
             Ok(())
         };
-        trials.push(Trial::test(name, run).with_kind(kind).with_ignored_flag(is_absent));
+        trials.push(Trial::test(name, run).with_kind(kind).with_ignored_flag(!kind.is_empty()));
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }

@@ -2,7 +2,6 @@
 
 pub mod bystander;
 pub mod check;
-mod cleanup;
 pub mod concurrent;
 pub mod diff;
 pub mod explain;
@@ -20,4 +19,3 @@ pub mod session;
 pub mod spell;
 pub mod v2;
 pub mod vector;
-mod witness;

@@ -1,5 +1,8 @@
 //! Looking after a target from case to case: is it there, are its keys gone, did it survive.
 
+mod cleanup;
+mod witness;
+
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
@@ -7,22 +10,19 @@ use anyhow::{Context, Result, ensure};
 use lockstep_model::commands::NULL;
 use lockstep_wire::Framing;
 
-use super::cleanup;
+use self::witness::Witness;
 use super::explain::{actual, explain};
 use super::generated::search::Purpose;
 use super::greeting::{greet, other_framing};
 use super::link::Link;
-use super::play::{Endpoint, Outcome, Rules, Server, play_while};
+use super::play::{Endpoint, Outcome, Rules, play_while};
 use super::rehearsal::rehearse;
 use super::script::{Event, Step};
-use super::witness::{self, Witness};
 use crate::interrupt;
 use crate::namespace::Namespace;
 use crate::report::Failure;
-use crate::suite::{Run, warn};
 use crate::target::Target;
 use crate::target::guard::{Breach, Guard};
-use crate::text::abbreviate;
 
 /// A whole case may take this many times the timeout of one reply.
 const CASE_TIMEOUTS: u32 = 12;
@@ -30,6 +30,9 @@ const CASE_TIMEOUTS: u32 = 12;
 const SHORT_TIMEOUT: Duration = Duration::from_secs(1);
 /// Shrinking a hang takes many attempts, so each waits only this share of the timeout.
 const SHRINK_TIMEOUT_SHARE: u32 = 50;
+/// Each reading of the witness is a round trip. In a script it follows so many of the first replies,
+/// which is all of a usual vector's, and from there on one in so many.
+const WITNESS_EVERY: usize = 32;
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
 
 /// How to treat a target.
@@ -221,7 +224,10 @@ impl<'t> Session<'t> {
             failure
         })?;
         (self.probe, self.missing) = (greeting.probe, greeting.missing);
-        self.witness = witness_key.map(|key| Witness { key, missing: self.missing.clone() });
+        // An interrupted greeting may not have written it.
+        self.witness = witness_key
+            .filter(|_| !interrupt::requested())
+            .map(|key| Witness { key, missing: self.missing.clone() });
         Ok(())
     }
 
@@ -264,15 +270,19 @@ impl<'t> Session<'t> {
     ) -> Result<Trial<'s>, Breach> {
         self.rehearse(steps)?;
         self.target.take_log();
-        let (mut link, mut is_answered) = (None, true);
+        let (mut link, mut is_answered, mut turns) = (None, true, 0);
         let mut has_its_data = || {
+            turns += 1;
             // Where the witness gets no reply, each further attempt would only wait as long.
-            is_answered = is_answered && self.read_witness_on(&mut link).is_ok();
+            if is_answered && (turns < WITNESS_EVERY || turns % WITNESS_EVERY == 0) {
+                is_answered = self.read_witness_on(&mut link).is_ok();
+            }
             self.loss().is_none()
         };
         let mut outcome = play_while(self.endpoint(), steps, probe, rules, &mut has_its_data);
         if outcome.deviations.last().is_some_and(|last| !last.event.is_timeout()) {
-            has_its_data();
+            // Now, so that the deletes below are not among the requests that a loss is laid to.
+            let _ = self.read_witness_on(&mut link);
         }
         drop(link);
         let aftermath = self.remove(written, rules.timeout.max(self.rules(true).timeout)).err();
@@ -307,80 +317,6 @@ impl<'t> Session<'t> {
         self.hangs += u32::from(event.is_timeout());
     }
 
-    /// Deletes keys, and at least one, so that this also shows whether the target still answers.
-    /// On a running target it then looks whether they are gone.
-    pub fn remove<'k>(
-        &mut self,
-        keys: impl IntoIterator<Item = &'k Vec<u8>>,
-        timeout: Duration,
-    ) -> Result<(), Event> {
-        let keys: Vec<&[u8]> = keys.into_iter().map(Vec::as_slice).collect();
-        let (spare, is_running) = (Namespace::fresh().key(b""), !self.target.is_launched());
-        let checked = if is_running { &keys[..] } else { &[] };
-        let gone = self.endpoint().connect(timeout).and_then(|mut link| {
-            cleanup::delete(&mut link, &[&keys[..], &[&spare[..]]].concat(), timeout)?;
-            let gone = cleanup::absent(&mut link, checked, &self.missing, timeout)?;
-            // If this gets no reply, the next reading covers these requests too.
-            let _ = self.read_witness_on(&mut Some(link));
-            Ok(gone)
-        });
-        let seen_gone = gone.as_deref().unwrap_or_default();
-        if seen_gone.len() < checked.len() || !self.undeleted.is_empty() {
-            self.undeleted.extend(checked.iter().map(|key| key.to_vec()));
-            seen_gone.iter().for_each(|key| _ = self.undeleted.remove(*key));
-        }
-        if let Some(guard) = self.target.guard() {
-            guard.ledger().forget(seen_gone.iter().copied());
-        }
-        gone.map(drop)
-    }
-
-    /// Deletes what an earlier attempt left, and all else that a live target holds but the witness key.
-    pub fn remove_leftovers(&mut self) -> Result<(), Event> {
-        let mut keys = self.undeleted.clone();
-        if let Some(guard) = self.target.guard() {
-            keys.extend(guard.ledger().keys().cloned());
-        }
-        self.witness.iter().for_each(|witness| _ = keys.remove(&witness.key));
-        if keys.is_empty() { Ok(()) } else { self.remove(&keys, self.rules(false).timeout) }
-    }
-
-    /// Reads the witness key a last time and deletes it. Says which keys are left on the target, if any.
-    pub fn close(&mut self) -> Option<String> {
-        if let (Err(Event::Closed | Event::Unreachable(_)), Some(guard)) =
-            (self.read_witness(), self.target.guard())
-        {
-            let (when, address) =
-                (witness::after(guard.ledger().unwitnessed()), self.target.address());
-            guard.note_loss(format!(
-                "the server went away {when}, at {address}, and has probably lost its data"
-            ));
-        }
-        self.witness = None;
-        // Whatever this fails to delete is named below.
-        let _ = self.remove_leftovers();
-        let left = std::mem::take(&mut self.undeleted);
-        if let Some(guard) = self.target.guard() {
-            guard.ledger().forget(left.iter().map(Vec::as_slice));
-        }
-        let example = abbreviate(&left.first()?.escape_ascii().to_string(), 80);
-        Some(format!(
-            "could not delete {} of the run's keys from {}, such as {example}; the run's prefix is {}",
-            left.len(),
-            self.target.address(),
-            Namespace::run_prefix()
-        ))
-    }
-
-    /// Closes the session, and puts what it leaves behind in the report of `run`.
-    pub fn close_into(mut self, run: &mut Run) {
-        match self.close() {
-            Some(left) if self.is_live() => run.complain(left),
-            Some(left) => run.note(left),
-            None => {}
-        }
-    }
-
     /// What a launched target has printed since the last call.
     pub fn take_log(&mut self) -> Vec<String> {
         self.target.take_log()
@@ -401,12 +337,5 @@ impl<'t> Session<'t> {
             self.is_dead = Instant::now() > deadline || interrupt::requested();
             std::thread::sleep(RETRY_PAUSE);
         }
-    }
-}
-
-/// A run that ends in an error still removes its keys.
-impl Drop for Session<'_> {
-    fn drop(&mut self) {
-        self.close().iter().for_each(|left| warn(left));
     }
 }

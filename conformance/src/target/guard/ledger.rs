@@ -100,6 +100,7 @@ impl Ledger {
     fn admit_frames(&mut self, own: &mut Connection, stream: &mut &[u8]) -> Result<(), Breach> {
         let others: usize = self.connections.values().map(Connection::buffered_bytes).sum();
         while let Some(length) = own.framing.claimed_length(stream) {
+            (length <= HEAP_BYTES).ok_or(Breach::Heap)?;
             own.longest_frame = own.longest_frame.max(length);
             let mut rest = *stream;
             match own.framing.take(&mut rest, usize::MAX).map_err(|_| Breach::Request)? {

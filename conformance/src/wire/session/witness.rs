@@ -6,13 +6,13 @@ use std::time::Duration;
 use lockstep_php::Scalar;
 use lockstep_wire::{encode, frame};
 
-use super::link::Link;
-use super::play::{Endpoint, Server};
-use super::script::{Event, encoded};
-use super::spell::Speller;
 use crate::namespace::Namespace;
 use crate::target::guard::Sent;
 use crate::text::abbreviate;
+use crate::wire::link::Link;
+use crate::wire::play::{Endpoint, Server};
+use crate::wire::script::{Event, encoded};
+use crate::wire::spell::Speller;
 
 const REQUEST_CHARACTERS: usize = 120;
 
