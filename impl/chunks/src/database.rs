@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::limits::{ATOMIC_BYTES, VALUE_BYTES};
+use crate::occupancy::Occupancy;
 use crate::retry::transact;
-use crate::survey::Survey;
 use crate::{Attempts, Engine, EngineError, Error, OnUnknown, Write};
 
 /// How a write becomes visible. Either way, readers see the whole old value or the whole new one.
@@ -118,9 +118,9 @@ impl<E: Engine> Database<E> {
                     return self.stage_and_swap(key, value, chunk_size).await;
                 }
                 transact!(attempts, |transaction| {
-                    let survey = Survey::take(transaction, write.keys).await?;
-                    survey.require_alone()?;
-                    write.after(survey.metadata, |_| false)?.apply_unchecked(transaction);
+                    let occupancy = Occupancy::read(transaction, write.keys).await?;
+                    occupancy.require_alone()?;
+                    write.after(occupancy.metadata, |_| false)?.apply_unchecked(transaction);
                     Ok(())
                 })
             }

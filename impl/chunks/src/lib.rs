@@ -25,10 +25,10 @@ pub mod fdb;
 mod layout;
 pub mod limits;
 mod memory;
+mod occupancy;
 mod read;
 mod retry;
 mod staged;
-mod survey;
 mod sweep;
 mod write;
 

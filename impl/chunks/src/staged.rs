@@ -9,8 +9,8 @@ use std::ops::Range;
 use futures_util::{StreamExt, stream};
 
 use crate::layout::{Claim, Keys, Metadata, bounds};
+use crate::occupancy::Occupancy;
 use crate::retry::transact;
-use crate::survey::Survey;
 use crate::{Database, Engine, Error, Isolation, OnUnknown, Transaction, Write};
 
 /// A value whose chunks are all stored, and that no reader sees yet. If it is dropped, the key's
@@ -27,10 +27,12 @@ impl Staged {
     /// key has been written since the value was staged, or a sweep has collected it.
     pub async fn publish(&self, transaction: &impl Transaction) -> Result<bool, Error> {
         let keys = Keys(&self.key);
-        let (claimed, survey) =
-            futures_util::try_join!(self.is_claimed(transaction), Survey::take(transaction, keys))?;
+        let (claimed, occupancy) = futures_util::try_join!(
+            self.is_claimed(transaction),
+            Occupancy::read(transaction, keys)
+        )?;
         if claimed {
-            survey.require_alone()?;
+            occupancy.require_alone()?;
             let Metadata { generation, count, .. } = self.metadata;
             let namespace = keys.namespace();
             transaction.clear(&namespace.start..&keys.chunk(generation, 0));
@@ -105,10 +107,10 @@ impl<E: Engine> Database<E> {
     async fn claim_and_fill(&self, write: Write<'_>) -> Result<Option<Staged>, Error> {
         let keys = write.keys;
         let (write, claim) = transact!(self.attempts(OnUnknown::Retry), |transaction| {
-            let survey = Survey::take(transaction, keys).await?;
-            survey.require_alone()?;
-            let write =
-                write.after(survey.metadata, |generation| survey.occupied.contains(&generation))?;
+            let occupancy = Occupancy::read(transaction, keys).await?;
+            occupancy.require_alone()?;
+            let write = write
+                .after(occupancy.metadata, |generation| occupancy.occupied.contains(&generation))?;
             transaction.clear(bounds(&keys.generation(write.metadata.generation)));
             Ok((write, self.claim(transaction, keys, write.metadata.generation).await?))
         })?;

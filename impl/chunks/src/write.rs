@@ -6,7 +6,7 @@ use crate::layout::{Keys, METADATA_BYTES, Metadata, bounds, packed_length};
 use crate::limits::{
     ATOMIC_BYTES, KEY_BYTES, TRANSACTION_BYTES, VALUE_BYTES, clear_cost, overwrite_cost, set_cost,
 };
-use crate::survey::Survey;
+use crate::occupancy::Occupancy;
 use crate::{Error, InvalidArgument, Transaction};
 
 /// Replaces the value under `key` with one of up to 8,000,000 bytes.
@@ -21,9 +21,9 @@ pub async fn set(
     chunk_size: usize,
 ) -> Result<(), Error> {
     let write = Write::new(key, value, chunk_size)?;
-    let survey = Survey::take(transaction, write.keys).await?;
-    survey.require_alone()?;
-    check_size(write.cost() + survey.cost)?;
+    let occupancy = Occupancy::read(transaction, write.keys).await?;
+    occupancy.require_alone()?;
+    check_size(write.cost() + occupancy.cost)?;
     write.apply_unchecked(transaction);
     Ok(())
 }
@@ -33,10 +33,10 @@ pub async fn set(
 /// Refuses if another chunked value lies inside its namespace; that one can be deleted first.
 pub async fn delete(transaction: &impl Transaction, key: &[u8]) -> Result<(), Error> {
     let keys = Keys(key).check(1)?;
-    let survey = Survey::take(transaction, keys).await?;
-    match (survey.outer, survey.inner) {
+    let occupancy = Occupancy::read(transaction, keys).await?;
+    match (occupancy.outer, occupancy.inner) {
         // The rows here are the outer value's.
-        (Some(_), _) if survey.metadata.is_none() => {}
+        (Some(_), _) if occupancy.metadata.is_none() => {}
         (_, Some(inner)) => return Err(InvalidArgument::Overlap(inner).into()),
         // Another library wrote both. The first key of this namespace may be the outer one's metadata.
         (Some(_), None) => transaction.clear(&keys.metadata()..&keys.namespace().end),

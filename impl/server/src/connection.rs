@@ -15,9 +15,9 @@ use tokio::io::AsyncWriteExt;
 use tokio::task::yield_now;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::aside::aside;
 use crate::budget::{Charge, FREE_BYTES, Overdraft};
 use crate::input::{Input, SHORT_BYTES};
+use crate::offload::offload;
 use crate::refusal::Cause;
 use crate::server::Shared;
 use crate::stream::Stream;
@@ -120,7 +120,7 @@ impl<S: Store, T: Stream> Connection<'_, S, T> {
                 self.flush(input.bytes().len(), BACKLOG_BYTES).await?;
             }
             self.charge.set(input.bytes().len() + self.replies.copied_bytes());
-            self.shared.vigil.note_activity();
+            self.shared.busy_poll.note_activity();
             if count >= limit.min(SHORT_BYTES / 2) {
                 yield_now().await;
             }
@@ -225,7 +225,7 @@ impl<S: Store, T: Stream> Connection<'_, S, T> {
     async fn run_long_frame(&mut self, frame: Bytes) -> Result<(), Ending> {
         self.start_batch(frame.len());
         let decode = || DECODER.with_borrow_mut(|decoder| decoder.decode(&frame[HEADER_BYTES..]));
-        let request: Request<'_> = aside(frame.len(), decode).await.map_err(Cause::Request)?;
+        let request: Request<'_> = offload(frame.len(), decode).await.map_err(Cause::Request)?;
         let ran = self.shared.store.execute_long(&request, &frame, &mut self.replies).await;
         self.overdraft = None;
         ran.map_err(Cause::Store)?;

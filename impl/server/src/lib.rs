@@ -20,15 +20,16 @@
 //! # Ok(()) }
 //! ```
 
-mod aside;
 mod background;
 mod budget;
+mod busy_poll;
 mod chunked;
 mod command;
 mod connection;
 mod input;
 mod listener;
 mod memory;
+mod offload;
 mod refusal;
 mod replies;
 mod server;
@@ -36,7 +37,6 @@ mod settings;
 mod signals;
 mod store;
 mod stream;
-mod vigil;
 
 pub use background::BackgroundServer;
 pub use chunked::ChunkedStore;

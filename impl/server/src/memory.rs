@@ -13,8 +13,8 @@ use lockstep_wire::{Command, Request};
 use self::entry::{Entry, Source};
 pub(crate) use self::meter::Full;
 use self::meter::Meter;
-use crate::aside::aside;
 use crate::command::{Change, Reply, apply};
+use crate::offload::offload;
 use crate::{Failure, Replies, Store, Usage};
 
 /// Many small tables, so that growing one of them never stalls clients for long.
@@ -152,7 +152,7 @@ impl MemoryStore {
                 _ => return 0,
             }
         };
-        aside(long.value.len(), || long.digest()).await;
+        offload(long.value.len(), || long.digest()).await;
         long.value.len()
     }
 

@@ -12,10 +12,10 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::budget::Budget;
+use crate::busy_poll::BusyPoll;
 use crate::listener::Accepted;
 use crate::refusal::{Cause, Refusals};
 use crate::stream::Stream;
-use crate::vigil::Vigil;
 use crate::{Listener, Settings, Store, Usage, connection};
 
 /// Accepting fails at once, and again and again, while the process has no file descriptor to spare.
@@ -33,7 +33,7 @@ pub(crate) struct Shared<S> {
     pub budget: Budget,
     pub refusals: Refusals,
     pub stop: CancellationToken,
-    pub vigil: Vigil,
+    pub busy_poll: BusyPoll,
     commands: [AtomicU64; COMMANDS.len()],
     connections: AtomicU64,
     accepted: AtomicU64,
@@ -76,7 +76,7 @@ impl<S: Store> Server<S> {
             budget: Budget::new(settings.max_in_flight),
             refusals: Refusals::default(),
             stop: CancellationToken::new(),
-            vigil: Vigil::default(),
+            busy_poll: BusyPoll::default(),
             commands: Default::default(),
             connections: AtomicU64::new(0),
             accepted: AtomicU64::new(0),
@@ -103,7 +103,7 @@ impl<S: Store> Server<S> {
         };
         // On a task of its own, which is polled far more often than the listener need be.
         let shared = Arc::clone(&self.0);
-        let _vigil = JoinSet::from_iter([async move { shared.vigil.keep().await }]);
+        let _busy_poll = JoinSet::from_iter([async move { shared.busy_poll.run().await }]);
         tokio::select! {
             () = accept_forever => {}
             _ = shutdown => {}

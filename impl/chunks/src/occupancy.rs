@@ -16,7 +16,7 @@ use crate::{EngineError, Error, InvalidArgument, Isolation, Row, Transaction};
 const FIRST_PAGE_ROWS: usize = 32;
 
 #[derive(Default)]
-pub(crate) struct Survey {
+pub(crate) struct Occupancy {
     /// The key's metadata, if it is well-formed.
     pub metadata: Option<Metadata>,
     /// Generations that hold chunks or a claim.
@@ -25,12 +25,12 @@ pub(crate) struct Survey {
     pub outer: Option<Vec<u8>>,
     /// A base key in use inside this namespace.
     pub inner: Option<Vec<u8>>,
-    /// What the survey added to the transaction, at most.
+    /// What reading it added to the transaction, at most.
     pub cost: usize,
 }
 
-impl Survey {
-    pub async fn take(transaction: &impl Transaction, keys: Keys<'_>) -> Result<Self, Error> {
+impl Occupancy {
+    pub async fn read(transaction: &impl Transaction, keys: Keys<'_>) -> Result<Self, Error> {
         let namespace_start = keys.namespace().start;
         let probes = outer_landmark_keys(&namespace_start);
         let probe_cost: usize =
@@ -60,24 +60,24 @@ impl Survey {
     /// Walks the namespace. It jumps over the chunks of a key that is in use: no other value can
     /// have been written among them, since its writer would have found this key's landmark.
     async fn scan(transaction: &impl Transaction, keys: Keys<'_>) -> Result<Self, EngineError> {
-        let mut survey = Self::default();
+        let mut occupancy = Self::default();
         let (mut cursor, end) = (keys.metadata(), keys.namespace().end);
         let mut limit = Some(FIRST_PAGE_ROWS);
         loop {
             let page =
                 transaction.page(&cursor..&end, limit.take(), Isolation::Serializable).await?;
             let next = page.next_key();
-            survey.cost += conflict_cost(cursor.len(), next.as_ref().unwrap_or(&end).len());
-            let settled = page.rows.iter().filter_map(|row| survey.note(keys, row)).max();
+            occupancy.cost += conflict_cost(cursor.len(), next.as_ref().unwrap_or(&end).len());
+            let settled = page.rows.iter().filter_map(|row| occupancy.note(keys, row)).max();
             match next {
-                Some(next) if survey.inner.is_none() => {
+                Some(next) if occupancy.inner.is_none() => {
                     cursor = next.max(
                         settled
                             .map(|generation| keys.generation(generation).end)
                             .unwrap_or_default(),
                     );
                 }
-                _ => return Ok(survey),
+                _ => return Ok(occupancy),
             }
         }
     }

@@ -10,7 +10,7 @@ const LONG_BYTES: usize = 512 << 10;
 static TURNS: Semaphore = Semaphore::const_new(1);
 
 /// Does `work` on so many bytes. If that may take long, another thread serves the rest meanwhile.
-pub(crate) async fn aside<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
+pub(crate) async fn offload<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
     if bytes < LONG_BYTES || Handle::current().runtime_flavor() != RuntimeFlavor::MultiThread {
         return work();
     }

@@ -22,13 +22,13 @@ const PAYING_REQUESTS: u32 = 8;
 const RESTS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(128));
 
 #[derive(Debug, Default)]
-pub(crate) struct Vigil {
+pub(crate) struct BusyPoll {
     activity: Notify,
     /// Notifying is a write, which threads would contend for even with nobody listening.
     is_kept: AtomicBool,
 }
 
-impl Vigil {
+impl BusyPoll {
     pub fn note_activity(&self) {
         if self.is_kept.load(Relaxed) {
             self.activity.notify_one();
@@ -36,7 +36,7 @@ impl Vigil {
     }
 
     /// Keeps the runtime polling after each request, while that pays.
-    pub async fn keep(&self) {
+    pub async fn run(&self) {
         // Another worker would be asleep on the sockets, and this one could not poll them.
         if Handle::current().metrics().num_workers() > 1 {
             return;
