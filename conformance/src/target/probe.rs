@@ -5,11 +5,11 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::time::Duration;
 
 use lockstep_php::Scalar;
-use lockstep_wire::{Address, encode, frame};
+use lockstep_wire::{Address, encode};
 
 use crate::namespace::Namespace;
 use crate::wire::link::Link;
-use crate::wire::script::Event;
+use crate::wire::script::{Event, framed};
 
 /// Free addresses on loopback, all different.
 pub(crate) fn free_addresses(count: usize) -> io::Result<Vec<SocketAddr>> {
@@ -21,9 +21,8 @@ pub(crate) fn free_addresses(count: usize) -> io::Result<Vec<SocketAddr>> {
 pub(crate) fn first_event(address: &Address) -> Option<Event> {
     const TIMEOUT: Duration = Duration::from_secs(1);
     let mut link = Link::connect(address, TIMEOUT).ok()?;
-    let (key, mut request) = (Scalar::string(&Namespace::fresh().key(b"")).serialize(), Vec::new());
-    frame::write_with(&mut request, |out| encode::get(&key, out));
-    Some(link.send(&request, TIMEOUT).err().unwrap_or_else(|| link.next_event(TIMEOUT)))
+    let key = Scalar::string(&Namespace::fresh().key(b"")).serialize();
+    Some(link.ask(&framed(|out| encode::get(&key, out)), TIMEOUT))
 }
 
 /// Whether a `get` gets a reply.

@@ -91,8 +91,7 @@ pub fn record(options: &RecordOptions, ready: impl Fn(&Address) + Send) -> Resul
         .with_context(|| format!("cannot connect to {}", server.address))?;
     let mut shadow =
         options.shadow.as_ref().map(|spec| Target::start_framed(spec, framing)).transpose()?;
-    if let Some(shadow) = &mut shadow {
-        shadow.declare_disposable();
+    if shadow.is_some() {
         // The server is about to be asked whether it shares the shadow's store.
         ensure!(!is_live_and_speaks_1x(server, timeout), other_framing(Framing::V1));
     }

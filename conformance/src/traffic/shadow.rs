@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use lockstep_php::Scalar;
-use lockstep_wire::{encode, frame};
+use lockstep_wire::encode;
 
 use super::compare::{Comparison, GaveUp, Terms};
 use super::console::Console;
@@ -17,7 +17,7 @@ use crate::namespace::Namespace;
 use crate::target::Target;
 use crate::wire::explain::actual;
 use crate::wire::play::{Endpoint, Server};
-use crate::wire::script::{Event, encoded};
+use crate::wire::script::{Event, framed};
 use crate::wire::session::{Session, SessionOptions};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -115,7 +115,7 @@ impl Shadow<'_> {
         let key = Scalar::string(&namespace.key(b"shadow")).serialize();
         let call = |endpoint: Endpoint<'_>, request: &dyn Fn(&mut Vec<u8>)| {
             let event = endpoint.connect(timeout).and_then(|mut link| {
-                link.send(&encoded(|out| frame::write_with(out, request)), timeout)?;
+                link.send(&framed(request), timeout)?;
                 Ok(link.next_event(timeout))
             });
             match event.unwrap_or_else(|event| event) {

@@ -4,12 +4,12 @@
 use std::time::{Duration, Instant};
 
 use lockstep_php::Scalar;
-use lockstep_wire::{encode, frame};
+use lockstep_wire::encode;
 
 use super::explain::actual;
 use super::link::Link;
 use super::play::Server;
-use super::script::{Event, encoded};
+use super::script::{Event, framed};
 use super::session::Session;
 use crate::namespace::Namespace;
 use crate::report::Failure;
@@ -40,7 +40,7 @@ pub struct Bystander {
 }
 
 fn ask(link: &mut Link, request: impl FnOnce(&mut Vec<u8>), timeout: Duration) -> Event {
-    link.ask(&encoded(|out| frame::write_with(out, request)), timeout)
+    link.ask(&framed(request), timeout)
 }
 
 impl Bystander {

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use lockstep_model::commands::{NULL, TRUE};
 use lockstep_php::{Document, Scalar};
-use lockstep_wire::{Framing, encode, frame};
+use lockstep_wire::{Framing, encode};
 
 use super::explain::explain;
 use super::play::{Endpoint, Rules, Server, play};
-use super::script::{Action, Event, Expectation, Step, encoded};
+use super::script::{Action, Event, Expectation, Step, encoded, framed};
 use crate::namespace::Namespace;
 use crate::report::Failure;
 
@@ -33,13 +33,13 @@ pub fn other_framing(framing: Framing) -> String {
 /// Whether a live target that is said to speak 2.x speaks 1.x. It would take a 2.x frame for one
 /// that is cut short, which can crash it, whereas 2.x only waits for more of a 1.x frame.
 pub fn is_live_and_speaks_1x(endpoint: Endpoint<'_>, timeout: Duration) -> bool {
+    if endpoint.guard.is_none() || endpoint.framing == Framing::V1 {
+        return false;
+    }
     let key = Scalar::string(&Namespace::fresh().key(b"probe")).serialize();
-    let get = encoded(|out| frame::write_with(out, |out| encode::get(&key, out)));
-    endpoint.guard.is_some()
-        && endpoint.framing == Framing::V2
-        && Endpoint { framing: Framing::V1, ..endpoint }
-            .connect(timeout)
-            .is_ok_and(|mut link| matches!(link.ask_last(&get, timeout), Event::Reply(_)))
+    let get = framed(|out| encode::get(&key, out));
+    let link = Endpoint { framing: Framing::V1, ..endpoint }.connect(timeout);
+    link.is_ok_and(|mut link| matches!(link.ask_last(&get, timeout), Event::Reply(_)))
 }
 
 fn reply(payload: &[u8]) -> Step {

@@ -139,3 +139,8 @@ pub fn encoded(encode: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     encode(&mut bytes);
     bytes
 }
+
+/// Those bytes as a frame.
+pub fn framed(encode: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+    encoded(|out| frame::write_with(out, encode))
+}

@@ -10,7 +10,6 @@ use anyhow::{Context, Result, ensure};
 use lockstep_model::commands::NULL;
 use lockstep_wire::Framing;
 
-use self::witness::Witness;
 use super::explain::{actual, explain};
 use super::generated::search::Purpose;
 use super::greeting::{greet, other_framing};
@@ -75,7 +74,8 @@ pub struct Session<'t> {
     probe: Vec<Step>,
     /// What the target answers for a key that it lacks.
     missing: Vec<u8>,
-    witness: Option<Witness>,
+    /// Once it has been written.
+    witness_key: Option<Vec<u8>>,
     /// Keys of a running target that were to be deleted, and have not been seen to be gone.
     undeleted: BTreeSet<Vec<u8>>,
     hangs: u32,
@@ -142,7 +142,7 @@ impl<'t> Session<'t> {
             options: options.clone(),
             probe: Vec::new(),
             missing: NULL.to_vec(),
-            witness: None,
+            witness_key: None,
             undeleted: BTreeSet::new(),
             hangs: 0,
             restarts: 0,
@@ -225,9 +225,7 @@ impl<'t> Session<'t> {
         })?;
         (self.probe, self.missing) = (greeting.probe, greeting.missing);
         // An interrupted greeting may not have written it.
-        self.witness = witness_key
-            .filter(|_| !interrupt::requested())
-            .map(|key| Witness { key, missing: self.missing.clone() });
+        self.witness_key = witness_key.filter(|_| !interrupt::requested());
         Ok(())
     }
 
@@ -242,16 +240,6 @@ impl<'t> Session<'t> {
     /// What the guard of a live target would hold back of `steps`.
     pub fn rehearse(&self, steps: &[Step]) -> Result<(), Breach> {
         self.target.guard().map_or(Ok(()), |guard| rehearse(steps, guard))
-    }
-
-    /// Reads the witness key of a live target. [`Session::loss`] then tells whether it has gone.
-    pub fn read_witness(&self) -> Result<(), Event> {
-        self.read_witness_on(&mut None)
-    }
-
-    fn read_witness_on(&self, link: &mut Option<Link>) -> Result<(), Event> {
-        let Some(witness) = &self.witness else { return Ok(()) };
-        witness.read(self.endpoint(), link, self.rules(false).timeout)
     }
 
     /// The steps that end every script. They do not change after [`Session::greet`].

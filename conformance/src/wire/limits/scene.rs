@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lockstep_model::commands::{NULL, TRUE};
 use lockstep_php::Scalar;
-use lockstep_wire::{encode, frame};
+use lockstep_wire::encode;
 
 use crate::namespace::Namespace;
 use crate::report::Failure;
@@ -13,7 +13,7 @@ use crate::suite::Verdict;
 use crate::wire::explain::{actual, expected};
 use crate::wire::link::Link;
 use crate::wire::play::{Endpoint, Server};
-use crate::wire::script::{Event, Expectation, encoded};
+use crate::wire::script::{Event, Expectation, framed};
 
 /// A case that ends early gives its verdict.
 pub type Outcome<T = ()> = Result<T, Verdict>;
@@ -34,11 +34,11 @@ pub struct Scene<'s> {
 }
 
 pub fn get(key: &[u8]) -> Vec<u8> {
-    encoded(|out| frame::write_with(out, |out| encode::get(key, out)))
+    framed(|out| encode::get(key, out))
 }
 
 pub fn set(key: &[u8], value: &[u8]) -> Vec<u8> {
-    encoded(|out| frame::write_with(out, |out| encode::set(key, value, out)))
+    framed(|out| encode::set(key, value, out))
 }
 
 /// Whether a request was turned down, by a close or with a message.
@@ -95,7 +95,7 @@ impl<'s> Scene<'s> {
         let key = self.key(b"counter");
         let request = |out: &mut Vec<u8>| encode::increment(&key, b"i:1;", out);
         let witness = self.witness.as_mut().expect("cases run inside `witnessed`");
-        let sum = witness.ask(&encoded(|out| frame::write_with(out, request)), self.timeout);
+        let sum = witness.ask(&framed(request), self.timeout);
         self.count += 1;
         let what = match &sum {
             Event::Reply(_) => "another client got a wrong reply",

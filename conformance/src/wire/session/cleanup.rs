@@ -50,7 +50,7 @@ impl Session<'_> {
         if let Some(guard) = self.target.guard() {
             keys.extend(guard.ledger().keys().cloned());
         }
-        self.witness.iter().for_each(|witness| _ = keys.remove(&witness.key));
+        self.witness_key.iter().for_each(|key| _ = keys.remove(key));
         if keys.is_empty() { Ok(()) } else { self.remove(&keys, self.rules(false).timeout) }
     }
 
@@ -65,7 +65,7 @@ impl Session<'_> {
                 "the server went away {when}, at {address}, and has probably lost its data"
             ));
         }
-        self.witness = None;
+        self.witness_key = None;
         // Whatever this fails to delete is named below.
         let _ = self.remove_leftovers();
         let left = std::mem::take(&mut self.undeleted);

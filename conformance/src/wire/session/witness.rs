@@ -1,42 +1,35 @@
 //! A key that is written first on a live target, and read again all through the run. While it is
 //! there, so are the application's keys.
 
-use std::time::Duration;
-
 use lockstep_php::Scalar;
-use lockstep_wire::{encode, frame};
+use lockstep_wire::encode;
 
+use super::Session;
 use crate::namespace::Namespace;
 use crate::target::guard::Sent;
 use crate::text::abbreviate;
 use crate::wire::link::Link;
-use crate::wire::play::{Endpoint, Server};
-use crate::wire::script::{Event, encoded};
+use crate::wire::play::Server;
+use crate::wire::script::{Event, framed};
 use crate::wire::spell::Speller;
 
 const REQUEST_CHARACTERS: usize = 120;
 
-/// The key, once it has been written.
-#[derive(Debug)]
-pub(super) struct Witness {
-    pub key: Vec<u8>,
-    /// What the target answers for a key that it lacks.
-    pub missing: Vec<u8>,
-}
+impl Session<'_> {
+    /// Reads the witness key of a live target. [`Session::loss`] then tells whether it has gone.
+    pub fn read_witness(&self) -> Result<(), Event> {
+        self.read_witness_on(&mut None)
+    }
 
-impl Witness {
     /// Reads it on `link`, or on a new connection, and tells the guard what was found.
-    pub fn read(
-        &self,
-        endpoint: Endpoint<'_>,
-        link: &mut Option<Link>,
-        timeout: Duration,
-    ) -> Result<(), Event> {
-        let Some(guard) = endpoint.guard.filter(|guard| guard.loss().is_none()) else {
+    pub(super) fn read_witness_on(&self, link: &mut Option<Link>) -> Result<(), Event> {
+        let (endpoint, timeout) = (self.endpoint(), self.rules(false).timeout);
+        let (Some(key), Some(guard), None) = (&self.witness_key, endpoint.guard, self.loss())
+        else {
             return Ok(());
         };
-        let key = Scalar::string(&self.key).serialize();
-        let request = encoded(|out| frame::write_with(out, |out| encode::get(&key, out)));
+        let key = Scalar::string(key).serialize();
+        let request = framed(|out| encode::get(&key, out));
         let suspects = guard.ledger().unwitnessed();
         let is_there = |event: &Event| matches!(event, Event::Reply(it) if *it != self.missing);
         let event = match link.as_mut().map(|link| link.ask(&request, timeout)) {
