@@ -412,6 +412,24 @@ fn long_runs(draft: &mut Draft) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::namespace::Namespace;
+    use crate::wire::footprint::written_keys;
+    use crate::wire::generated::lower::lower;
+
+    #[test]
+    fn histories_for_a_live_target_list_what_they_write() {
+        for profile in PROFILES {
+            for round in 0..profile.rounds.min(20) {
+                let lowered = lower(&profile.draft(1, round, true).history(), &Namespace::fresh());
+                let listed = lowered.written.into_iter().collect();
+                assert!(
+                    written_keys(&lowered.steps).is_subset(&listed),
+                    "{} {round}",
+                    profile.name
+                );
+            }
+        }
+    }
 
     #[test]
     fn the_seed_decides_the_history() {
