@@ -1,7 +1,7 @@
 //! A server that repeats commits whose result was lost. `lockstep faults` must fail an image of it.
 
-#[path = "../tests/durable/retrying.rs"]
-mod retrying;
+#[path = "../tests/durable/misreporting.rs"]
+mod misreporting;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use lockstep_server::{ChunkedStore, Listener, serve};
 #[derive(Parser)]
 struct Options {
     #[arg(long)]
-    listen: lockstep_wire::Address,
+    listen: lockstep_php::Address,
     #[arg(long)]
     fdb: PathBuf,
 }
@@ -21,7 +21,9 @@ struct Options {
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let (options, network) = (Options::parse(), Network::start()?);
-    let engine = retrying::Retrying(network.connect(&options.fdb)?);
+    let engine = misreporting::Misreporting::new(network.connect(&options.fdb)?, |_, outcome| {
+        outcome.map_err(|_| lockstep_chunks::EngineError::CONFLICT)
+    });
     let store = ChunkedStore::open(engine, "retrying", Duration::from_secs(10))
         .await
         .map_err(anyhow::Error::from_boxed)?;

@@ -1,4 +1,17 @@
-//! The examples that end each `--help` of the `lockstep` command.
+//! The texts that end each `--help` of the `lockstep` command.
+
+pub const TARGET_HELP: &str = "\
+A TARGET is one of:
+  HOST:PORT, unix:PATH    a running server
+  builtin                 Lockstep's own server
+  'cmd:COMMAND'           a shell command that listens on {addr}, {port} or {socket}
+  localzet:AUTOLOADER     localzet Storage, from your vendor/autoload.php
+  globaldata:AUTOLOADER   Workerman GlobalData, likewise
+  image:IMAGE[,port=N]    a container that serves on port 8008, or N
+  image:IMAGE,localzet=AUTOLOADER, image:IMAGE,globaldata=AUTOLOADER
+                          your installation, mounted into an image of PHP
+  image:IMAGE,fdb[=IMAGE][,processes=3]
+                          an image of lockstep-server, on FoundationDB in containers";
 
 pub const LOCKSTEP: &str = "\
 Examples:
@@ -45,7 +58,8 @@ pub const REPLAY: &str = "\
 Examples:
   lockstep replay app.vec --model
   lockstep replay app.vec 'cmd:./server --listen {addr}'
-  lockstep replay app.vec 127.0.0.1:9008 --disposable";
+  lockstep replay app.vec 127.0.0.1:9008 --disposable
+  lockstep replay lockstep-failures/generated-calls-1.vec -- ./my-adapter";
 
 pub const BENCH: &str = "\
 Examples:

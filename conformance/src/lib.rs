@@ -1,33 +1,15 @@
-//! The conformance suites behind the `lockstep` binary.
-//!
-//! ```
-//! use lockstep::suite::SuiteOptions;
-//! use lockstep::target::{Target, TargetSpec};
-//! use lockstep::wire::check::{CheckOptions, check};
-//!
-//! let suite = SuiteOptions { filter: vec!["basic".to_owned()], ..Default::default() };
-//! let mut target = Target::start(&TargetSpec::Builtin)?;
-//! let report = check(&mut target, &CheckOptions { suite, ..Default::default() })?;
-//! assert_eq!(report.exit_status(), 0);
-//! # Ok::<(), anyhow::Error>(())
-//! ```
+//! Lockstep's own server and chunk layer, as targets of [`lockstep_suite`]. The `lockstep` command
+//! plugs them in as any user's would be.
 
-mod adapter;
-pub mod bench;
-pub mod chunks;
-pub mod client;
-pub mod containers;
-pub mod export;
-pub mod faults;
-pub mod interrupt;
-pub mod known;
-pub mod matrix;
-pub mod namespace;
-pub mod report;
-pub mod requirements;
-pub mod source;
-pub mod suite;
-pub mod target;
-pub mod text;
-pub mod traffic;
-pub mod wire;
+mod chunk_target;
+mod layer;
+mod server_target;
+
+pub use chunk_target::{ChunkTarget, Database, FdbClient};
+pub use layer::Layer;
+pub use server_target::{builtin_server, parse_server};
+
+/// The key-value protocol.
+pub mod wire {
+    pub use lockstep_suite::server::concurrent;
+}

@@ -2,27 +2,27 @@
 
 #[path = "cli/traffic/recorder.rs"]
 mod recorder;
+mod support;
 
 use std::process::Command;
 
-use libtest_mimic::{Arguments, Failed, Trial};
-use lockstep::target::Target;
-use lockstep::traffic::{ReplayOptions, replay};
+use libtest_mimic::{Arguments, Failed};
 use lockstep_zoo::Zoo;
 use recorder::Recorder;
+use serde_json::Value;
+use support::{expect, launch, on_originals};
 use tempfile::TempDir;
 
-const APPLICATION: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/ci/php/application.php");
+const APPLICATION: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../ci/php/application.php");
 const FAULT: &str = "version-wraps-at-256";
 
 fn replays_alike_and_exposes_a_faulty_shadow(
     product: &str,
     autoloader: &str,
 ) -> Result<(), Failed> {
-    let (original, folder) =
-        (Target::start(&format!("{product}:{autoloader}").parse()?)?, TempDir::new()?);
+    let (original, folder) = (launch(&format!("{product}:{autoloader}")), TempDir::new()?);
     let shadow = Zoo::start(lockstep_zoo::find(FAULT).unwrap())?;
-    let (direct, faulty) = (original.address().to_string(), shadow.address().to_string());
+    let (direct, faulty) = (original.endpoint().address.to_string(), shadow.address().to_string());
     let shop = |address: &str| {
         let output =
             Command::new("php").args([APPLICATION, autoloader, address, "40"]).output().unwrap();
@@ -33,28 +33,22 @@ fn replays_alike_and_exposes_a_faulty_shadow(
         Recorder::start(folder.path(), &[&direct, "-o", "r", "--shadow", &faulty, "--disposable"]);
     shop(&recorder.address);
     recorder.stop(1, "FAIL traffic/");
-    let file = folder.path().join("r");
-    for options in [
-        ReplayOptions::default(),
-        ReplayOptions { model: true, ..Default::default() },
-        ReplayOptions { target: original.spec().clone(), ..Default::default() },
-    ] {
-        let report = replay(&ReplayOptions { file: file.clone(), ..options })?;
-        assert!(report.exit_status() == 0 && report.operations() > 8 * 40 * 12, "{report}");
+    for target in ["builtin", "--model", &original.spec.name] {
+        let mut replay = Command::new(env!("CARGO_BIN_EXE_lockstep"));
+        expect(
+            replay.args(["replay", "r", target, "--json", "j"]).current_dir(&folder).output()?,
+            0,
+            &[],
+        );
+        let report: Value = serde_json::from_slice(&std::fs::read(folder.path().join("j"))?)?;
+        let cases = report["cases"].as_array().unwrap().iter();
+        assert!(cases.map(|case| case["operations"].as_u64().unwrap()).sum::<u64>() > 8 * 40 * 12);
     }
     Ok(())
 }
 
 fn main() {
-    let trials = ["localzet", "globaldata"].map(|product| {
-        let variable = format!("LOCKSTEP_{}", product.to_uppercase());
-        let autoloader = std::env::var(&variable).unwrap_or_default();
-        let is_absent = autoloader.is_empty();
-        let kind = is_absent.then(|| format!("needs {variable}, the path of its autoloader"));
-        let name = format!("{product}::replays_alike_and_exposes_a_faulty_shadow");
-        Trial::test(name, move || replays_alike_and_exposes_a_faulty_shadow(product, &autoloader))
-            .with_kind(kind.unwrap_or_default())
-            .with_ignored_flag(is_absent)
-    });
+    let name = "replays_alike_and_exposes_a_faulty_shadow";
+    let trials = on_originals(name, replays_alike_and_exposes_a_faulty_shadow);
     libtest_mimic::run(&Arguments::from_args(), trials.into()).exit();
 }

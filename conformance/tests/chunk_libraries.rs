@@ -1,35 +1,30 @@
 //! The chunk suite on libraries that are right, on adapters that are broken, and on the real things.
 
-use std::cell::RefCell;
+mod support;
+
 use std::process::Command;
-use std::rc::Rc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use libtest_mimic::{Arguments, Failed, Trial};
-use lockstep::chunks::check::{ChunkOptions, Subject, check};
-use lockstep::chunks::command::ChunkTarget;
-use lockstep::chunks::library::{Library, Session};
-use lockstep::chunks::protocol::{Answer, Call};
-use lockstep::report::Status;
-use lockstep::requirements;
 use lockstep_model::chunks::{self as model, Failure, Rows};
-
-const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+use lockstep_suite::run::Subject;
+use lockstep_suite::{Answer, Call, Library, LibraryClient, Options, Status, Target};
+use support::{ROOT, only};
 
 #[derive(Clone, Default)]
-struct Model(Rc<RefCell<Rows>>);
+struct Model(Arc<Mutex<Rows>>);
 
 impl Library for Model {
-    fn open(&self) -> anyhow::Result<Box<dyn Session>> {
+    fn open(&self) -> anyhow::Result<Box<dyn LibraryClient>> {
         Ok(Box::new(self.clone()))
     }
 }
 
-impl Session for Model {
+impl LibraryClient for Model {
     fn call<'a>(&'a mut self, call: &'a Call) -> LocalBoxFuture<'a, anyhow::Result<Answer>> {
-        let rows = &mut *self.0.borrow_mut();
+        let rows = &mut *self.0.lock().unwrap();
         let answer = match call {
             Call::Set { key, value, chunk_size, via } => {
                 model::set(rows, key, value, *chunk_size, via.mode()).map(|()| Answer::Ok)
@@ -61,50 +56,13 @@ impl Session for Model {
     }
 }
 
-fn only(case: &str) -> ChunkOptions {
-    let mut options = ChunkOptions {
-        disposable: true,
-        duration: Duration::from_millis(100),
-        ..ChunkOptions::default()
-    };
-    (options.suite.filter, options.suite.seed) = (vec![case.to_owned()], Some(1));
-    options
-}
-
-fn on_layer(case: &str) -> Result<(), Failed> {
-    let report = ChunkTarget::default().check(&only(case))?;
-    assert_eq!(report.with_status(Status::Passed).count(), 1, "{report}");
-    Ok(())
-}
-
 /// The model also stands in as the peer, and must be left empty.
 fn on_model(case: &str) -> Result<(), Failed> {
-    let model = Model::default();
-    let report = check(
-        &Subject {
-            library: &model,
-            peer: Some(&model),
-            name: "the model".to_owned(),
-            words: Vec::new(),
-        },
-        &only(case),
-    )?;
+    let model = Arc::new(Model::default());
+    let target = Target::Chunks(Subject::default(), model.clone(), Some(model.clone()));
+    let report = target.check_blocking(&Options { disposable: true, ..only(&[case]) })?;
     assert_eq!(report.with_status(Status::Passed).count(), 1, "{report}");
-    assert!(model.0.borrow().is_empty());
-    Ok(())
-}
-
-fn every_requirement_has_a_case() -> Result<(), Failed> {
-    let catalogue = ChunkOptions::default().catalogue()?;
-    for requirement in
-        requirements::all().iter().filter(|requirement| requirement.file.ends_with("chunks.txt"))
-    {
-        assert!(
-            catalogue.iter().any(|case| case.requirement == requirement),
-            "no case cites {}",
-            requirement.name
-        );
-    }
+    assert!(model.0.lock()?.is_empty());
     Ok(())
 }
 
@@ -115,12 +73,7 @@ fn expect(arguments: &[&str], status: i32, words: &[&str]) -> Result<(), Failed>
         .arg("chunks")
         .args(arguments)
         .output()?;
-    let text = String::from_utf8([output.stdout, output.stderr].concat())?;
-    assert!(
-        output.status.code() == Some(status) && words.iter().all(|word| text.contains(word)),
-        "{arguments:?}: {}\n{text}",
-        output.status
-    );
+    support::expect(output, status, words);
     Ok(())
 }
 
@@ -130,7 +83,7 @@ fn a_broken_adapter_cannot_be_judged() -> Result<(), Failed> {
         ("echo lockstep-chunks 2", &["must first write `lockstep-chunks 1`"]),
         ("echo lockstep-chunks 1; printf 'Warning\\033[2J\\n'", &["no answer: Warning<x 1b>[2J"]),
         ("echo lockstep-chunks 1; echo error no cluster", &["answered with error: no cluster"]),
-        ("sleep 600", &["no answer within 2s"]),
+        ("sleep 600", &["no answer from the adapter in time"]),
     ] {
         expect(&["--timeout", "2", "--", "sh", "-c", script], 2, words)?;
     }
@@ -176,15 +129,11 @@ fn a_users_vectors_are_checked_before_they_run() -> Result<(), Failed> {
 
 fn keys_outside_the_prefix_need_disposable() -> Result<(), Failed> {
     let model = Model::default();
-    model.0.borrow_mut().insert(b"\0someone's".to_vec(), Vec::new());
-    let mut options = ChunkOptions::default();
-    options.suite.filter = vec!["isolation".into(), "limit/validation-order".into()];
-    let report = check(
-        &Subject { library: &model, peer: None, name: String::new(), words: Vec::new() },
-        &options,
-    )?;
+    model.0.lock()?.insert(b"\0someone's".to_vec(), Vec::new());
+    let options = only(&["isolation", "limit/validation-order"]);
+    let report = Target::library("the model", model.clone()).check_blocking(&options)?;
     assert_eq!(
-        (report.with_status(Status::Skipped).count(), model.0.borrow().len()),
+        (report.with_status(Status::Skipped).count(), model.0.lock()?.len()),
         (2, 1),
         "{report}"
     );
@@ -196,9 +145,7 @@ fn needing(
     absent: Option<&str>,
     test: impl FnOnce() -> Result<(), Failed> + Send + 'static,
 ) -> Trial {
-    Trial::test(name, test)
-        .with_ignored_flag(absent.is_some())
-        .with_kind(absent.unwrap_or_default())
+    support::needing(absent, Trial::test(name, test))
 }
 
 fn main() {
@@ -209,12 +156,7 @@ fn main() {
         .then_some("needs the feature fdb and LOCKSTEP_FDB_CLUSTER_FILE");
     let no_php = no_cluster
         .or(autoloader.is_empty().then_some("needs LOCKSTEP_FDB_PHP, the path of its autoloader"));
-    let has_python = Command::new("python3")
-        .args(["-c", "int | None"])
-        .output()
-        .is_ok_and(|output| output.status.success());
     let mut trials = vec![
-        Trial::test("every_requirement_has_a_case", every_requirement_has_a_case),
         Trial::test("a_broken_adapter_cannot_be_judged", a_broken_adapter_cannot_be_judged),
         Trial::test(
             "an_adapter_that_crashes_fails_one_case",
@@ -228,17 +170,13 @@ fn main() {
             "keys_outside_the_prefix_need_disposable",
             keys_outside_the_prefix_need_disposable,
         ),
-        needing(
-            "the_example_adapter_passes_core",
-            (!has_python).then_some("needs Python 3.10"),
-            || {
-                expect(
-                    &["--level", "core", "--", "python3", "ci/adapters/example.py"],
-                    0,
-                    &["do not see one database"],
-                )
-            },
-        ),
+        needing("the_example_adapter_passes_core", support::no_python(), || {
+            expect(
+                &["--level", "core", "--", "python3", "ci/adapters/example.py"],
+                0,
+                &["do not see one database"],
+            )
+        }),
         needing("the_layer_passes_on_a_cluster", no_cluster, {
             let cluster = cluster.clone();
             move || expect(&["--fdb", &cluster], 0, &[])
@@ -262,11 +200,7 @@ fn main() {
             )
         }),
     ];
-    for case in ChunkOptions::default().catalogue().unwrap() {
-        let name = case.name.clone();
-        if !name.starts_with("interop/") {
-            trials.push(Trial::test(format!("layer::{name}"), move || on_layer(&name)));
-        }
+    for case in Target::chunks(["unused"]).cases(&Options::default()).unwrap() {
         trials.push(Trial::test(format!("model::{}", case.name), move || on_model(&case.name)));
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit();

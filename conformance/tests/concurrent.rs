@@ -5,9 +5,9 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::thread;
 use std::time::Duration;
 
-use lockstep::suite::Verdict;
 use lockstep::wire::concurrent::{Plan, Recording, WORKLOADS, record};
 use lockstep_server::BackgroundServer;
+use lockstep_suite::run::Verdict;
 use lockstep_wire::Address;
 
 /// Passes requests on, and cuts each connection once it has carried this many bytes of replies.
@@ -31,7 +31,7 @@ fn flaky_proxy(server: &Address, reply_bytes: u64) -> Address {
 
 fn recording(addresses: &[Address], reconnects: bool) -> Recording {
     let workload = WORKLOADS.iter().find(|workload| workload.name == "cas").unwrap();
-    let (duration, timeout) = (Duration::from_millis(300), Duration::from_secs(20));
+    let (duration, timeout) = (Duration::ZERO, Duration::from_secs(20));
     record(&Plan {
         workload,
         addresses,

@@ -1,6 +1,8 @@
 //! Container targets, the matrix and fault runs, through the command line. Those that start
 //! containers need the feature `containers`, and images named in `LOCKSTEP_SERVER_IMAGE` and `LOCKSTEP_FDB_IMAGE`.
 
+mod support;
+
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -19,13 +21,7 @@ fn spawn(line: &str, environment: &[(&str, &str)]) -> Child {
 }
 
 fn expect(child: Child, status: i32, words: &[&str]) {
-    let output = child.wait_with_output().unwrap();
-    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    assert!(
-        output.status.code() == Some(status) && words.iter().all(|word| text.contains(word)),
-        "{}\n{text}",
-        output.status
-    );
+    support::expect(child.wait_with_output().unwrap(), status, words);
 }
 
 /// The published ports of each container that this process has started.

@@ -1,46 +1,49 @@
 //! The stock PHP clients on our server, and our client on the original servers. Each original
 //! needs its variable set to an autoloader.
 
+mod support;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use libtest_mimic::{Arguments, Failed, Trial};
-use lockstep::target::{Target, TargetSpec};
+use libtest_mimic::{Arguments, Failed};
 use lockstep_client::{Client, Error, Key, Number, Raw, Value};
+use lockstep_suite::target::Server;
 use serde::{Deserialize, Serialize};
+use support::{launch, on_originals};
 use tokio::task::JoinSet;
 
 type Outcome = Result<(), Failed>;
 
 struct Original {
     autoloader: PathBuf,
-    server: TargetSpec,
+    server: String,
 }
 
 /// Runs a function of `ci/php/interop.php` with the stock client.
-fn php(autoloader: &Path, scenario: &str, servers: &[Target]) -> Outcome {
+fn php(autoloader: &Path, scenario: &str, servers: &[Server]) -> Outcome {
     let output = Command::new("php")
         .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../ci/php/interop.php"))
         .arg(autoloader)
         .arg(scenario)
-        .args(servers.iter().map(|server| server.address().to_string()))
+        .args(servers.iter().map(|server| server.endpoint().address.to_string()))
         .output()?;
     let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     if output.status.success() { Ok(()) } else { Err(format!("{scenario}: {printed}").into()) }
 }
 
-fn with_client(servers: &[Target], test: impl AsyncFnOnce(Client) -> Outcome) -> Outcome {
-    let client = Client::sharded(servers.iter().map(Target::address))?;
+fn with_client(servers: &[Server], test: impl AsyncFnOnce(Client) -> Outcome) -> Outcome {
+    let client = Client::sharded(servers.iter().map(|it| it.endpoint().address))?;
     tokio::runtime::Runtime::new()?.block_on(test(client))
 }
 
 fn their_client_on_our_server(original: &Original) -> Outcome {
-    php(&original.autoloader, "commands", &[Target::start(&TargetSpec::Builtin)?])
+    php(&original.autoloader, "commands", &[launch("builtin")])
 }
 
 fn our_client_on_their_server(original: &Original) -> Outcome {
-    with_client(&[Target::start(&original.server)?], async |client| {
+    with_client(&[launch(&original.server)], async |client| {
         assert_eq!(client.increment("k", 1).await?, None);
         assert_eq!([client.add("k", "41").await?, client.add("k", &0).await?], [true, false]);
         assert_eq!(client.increment("k", 1).await?, Some(Number::Int(42)));
@@ -67,7 +70,7 @@ fn our_client_on_their_server(original: &Original) -> Outcome {
 fn dropped_replies_reach_no_wrong_call(original: &Original) -> Outcome {
     let value =
         |key: u32| format!("{key:08}").repeat(if key.is_multiple_of(2) { 100_000 } else { 1 });
-    with_client(&[Target::start(&original.server)?], async |client| {
+    with_client(&[launch(&original.server)], async |client| {
         for key in 0..120 {
             client.set(key, &value(key)).await?;
         }
@@ -95,8 +98,8 @@ fn values_cross_both_ways(original: &Original) -> Outcome {
         name: "Zoë".to_owned(),
         manager: manager.map(Box::new),
     };
-    for server in [&original.server, &TargetSpec::Builtin] {
-        let servers = [Target::start(server)?];
+    for server in [&original.server, "builtin"] {
+        let servers = [launch(server)];
         php(&original.autoloader, "writeSamples", &servers)?;
         with_client(&servers, async |client| {
             assert_eq!(client.get("user").await?, Some(user(Some(user(None)))));
@@ -116,9 +119,7 @@ fn values_cross_both_ways(original: &Original) -> Outcome {
 }
 
 fn three_shards_are_shared(original: &Original) -> Outcome {
-    let start = Target::start;
-    let servers =
-        [start(&original.server)?, start(&TargetSpec::Builtin)?, start(&original.server)?];
+    let servers = [&original.server, "builtin", &original.server].map(launch);
     php(&original.autoloader, "writeKeys", &servers)?;
     with_client(&servers, async |client| {
         let Some(Value::Array(keys)) = client.get("keys").await? else {
@@ -133,7 +134,7 @@ fn three_shards_are_shared(original: &Original) -> Outcome {
             };
             assert!(client.cas(&key, &index, &(index + 1000)).await?, "{key:?}");
             for (count, server) in per_shard.iter_mut().zip(&servers) {
-                *count += u32::from(Client::new(server.address())?.exists(&key).await?);
+                *count += u32::from(Client::new(server.endpoint().address)?.exists(&key).await?);
             }
         }
         assert!(per_shard.iter().all(|&count| count > 10), "{per_shard:?}");
@@ -146,10 +147,6 @@ fn three_shards_are_shared(original: &Original) -> Outcome {
 type Test = fn(&Original) -> Outcome;
 
 fn main() {
-    let products = [
-        ("localzet", TargetSpec::Localzet as fn(PathBuf) -> TargetSpec),
-        ("globaldata", TargetSpec::GlobalData),
-    ];
     let tests: [(&str, Test); 5] = [
         ("their_client_on_our_server", their_client_on_our_server),
         ("our_client_on_their_server", our_client_on_their_server),
@@ -157,22 +154,10 @@ fn main() {
         ("values_cross_both_ways", values_cross_both_ways),
         ("three_shards_are_shared", three_shards_are_shared),
     ];
-    let mut trials = Vec::new();
-    for (name, spec) in products {
-        let variable = format!("LOCKSTEP_{}", name.to_uppercase());
-        let path = std::env::var_os(&variable);
-        let reason =
-            path.is_none().then(|| format!("needs {variable}, the path of its autoloader"));
-        for (test_name, test) in tests {
-            let autoloader = PathBuf::from(path.clone().unwrap_or_default());
-            let original = Original { server: spec(autoloader.clone()), autoloader };
-            let trial = Trial::test(format!("{name}::{test_name}"), move || test(&original));
-            trials.push(
-                trial
-                    .with_kind(reason.clone().unwrap_or_default())
-                    .with_ignored_flag(path.is_none()),
-            );
-        }
-    }
-    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+    let trials = tests.map(|(test_name, test)| {
+        on_originals(test_name, move |name, path| {
+            test(&Original { server: format!("{name}:{path}"), autoloader: path.into() })
+        })
+    });
+    libtest_mimic::run(&Arguments::from_args(), trials.into_iter().flatten().collect()).exit();
 }

@@ -1,17 +1,17 @@
 //! The guard against real PHP, which is the `php` on `PATH`. Each original needs its variable set to
 //! an autoloader.
 
-use std::path::{Path, PathBuf};
+mod support;
+
+use std::path::Path;
 use std::process::Command;
-use std::time::Duration;
 
 use libtest_mimic::{Arguments, Failed, Trial};
-use lockstep::target::guard::value_size;
-use lockstep::target::{Target, TargetSpec};
-use lockstep::wire::link::Link;
-use lockstep::wire::script::{Event, encoded};
+use lockstep_model::stock;
 use lockstep_php::Scalar;
-use lockstep_wire::{encode, frame};
+use lockstep_suite::target::Link;
+use lockstep_suite::target::guard::value_size;
+use support::{PATIENCE, connect, launch, needing, on_originals};
 
 /// Stands before the real autoloader. A stored `Gauge` reads back as the worker's figures.
 const SETTINGS: &str = r#"<?php
@@ -31,8 +31,6 @@ const HANDLER: &str = "set_error_handler(function ($level, $message) {
     if (error_reporting() & $level) { throw new ErrorException($message); }
 });";
 
-type Product = fn(PathBuf) -> TargetSpec;
-
 fn php(code: &str, arguments: &[&Path]) -> Option<String> {
     let output = Command::new("php").args(["-r", code]).args(arguments).output().ok()?;
     String::from_utf8(output.stdout).ok()
@@ -41,34 +39,31 @@ fn php(code: &str, arguments: &[&Path]) -> Option<String> {
 struct Application(Link);
 
 impl Application {
-    fn call(&mut self, request: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
-        match self.0.ask(&encoded(|out| frame::write_with(out, request)), Duration::from_secs(60)) {
-            Event::Reply(reply) => reply,
-            other => panic!("the worker has gone: {other:?}"),
-        }
+    fn call(&mut self, request: Vec<u8>) -> Vec<u8> {
+        self.0.ask(&request, PATIENCE).into_reply().expect("the worker is there")
     }
 
     /// The bytes in use, the most that ever were, and the number of keys.
     fn gauge(&mut self) -> [usize; 3] {
-        let gauge = String::from_utf8(self.call(|out| encode::get(b"i:-1;", out))).unwrap();
+        let gauge = String::from_utf8(self.call(stock::get(b"i:-1;"))).unwrap();
         [1, 2, 3].map(|place| gauge.split(' ').nth(place).unwrap().parse().unwrap())
     }
 }
 
-fn is_left_untouched(product: Product, autoloader: &Path, handler: &str) -> Result<(), Failed> {
+fn is_left_untouched(product: &str, autoloader: &str, handler: &str) -> Result<(), Failed> {
     let folder = tempfile::tempdir()?;
     let path = |name: &str| folder.path().join(name);
     std::fs::write(path("autoload.php"), format!("{SETTINGS}{handler}require {autoloader:?};"))?;
-    let server = Target::start(&product(path("autoload.php")))?;
+    let server = launch(&format!("{product}:{}", path("autoload.php").display()));
     // A crash would close this connection as well as lose the keys.
-    let mut application = Application(Link::connect(server.address(), Duration::from_secs(60))?);
-    application.call(|out| encode::set(b"i:-1;", br#"O:5:"Gauge":0:{}"#, out));
+    let mut application = Application(connect(server.endpoint().address));
+    application.call(stock::set(b"i:-1;", br#"O:5:"Gauge":0:{}"#));
     let value = |key: &[u8]| Scalar::string(&[key, &[b'x'; 60_000]].concat()).serialize();
     let mut keys = vec![br#"s:0:"";"#.to_vec(), br#"s:1:"k";"#.to_vec(), b"i:0;".to_vec()];
-    keys.iter().for_each(|key| drop(application.call(|out| encode::set(key, &value(key), out))));
+    keys.iter().for_each(|key| drop(application.call(stock::set(key, &value(key)))));
     while application.gauge()[0] < 115 << 20 {
         let key = Scalar::Int(keys.len() as i64).serialize();
-        application.call(|out| encode::set(&key, &value(&key), out));
+        application.call(stock::set(&key, &value(&key)));
         keys.push(key);
     }
 
@@ -87,7 +82,7 @@ fn is_left_untouched(product: Product, autoloader: &Path, handler: &str) -> Resu
         Vec::from_iter(text.lines().filter(|line| !is_its_own(line)).map(str::to_owned))
     };
     let (address, [before, _, keys_before], logged) =
-        (&*server.address().to_string(), application.gauge(), log());
+        (&*server.endpoint().address.to_string(), application.gauge(), log());
     lockstep(&["export", "kit"]);
     lockstep(&["check", address]);
     lockstep(&["diff", address, "builtin"]);
@@ -101,7 +96,7 @@ fn is_left_untouched(product: Product, autoloader: &Path, handler: &str) -> Resu
     let growth = peak - before;
     println!("the heap grew by at most {growth} bytes");
     assert!(growth <= 4 << 20);
-    assert!(keys.iter().all(|key| application.call(|out| encode::get(key, out)) == value(key)));
+    assert!(keys.iter().all(|key| application.call(stock::get(key)) == value(key)));
     assert_eq!((keys_after, log()), (keys_before, logged));
     Ok(())
 }
@@ -132,36 +127,23 @@ fn the_guard_counts_no_less_than_php_holds() -> Result<(), Failed> {
     Ok(())
 }
 
-fn needing(lack: Option<String>, trial: Trial) -> Trial {
-    trial.with_ignored_flag(lack.is_some()).with_kind(lack.unwrap_or_default())
-}
-
 fn main() {
     let version = php("echo PHP_VERSION_ID;", &[]).and_then(|text| text.parse::<u32>().ok());
     let heap = Trial::test(
         "the_guard_counts_no_less_than_php_holds",
         the_guard_counts_no_less_than_php_holds,
     );
-    let mut trials = vec![needing(version.is_none().then(|| "needs php".to_owned()), heap)];
-    for (name, product) in
-        [("localzet", TargetSpec::Localzet as Product), ("globaldata", TargetSpec::GlobalData)]
-    {
-        let variable = format!("LOCKSTEP_{}", name.to_uppercase());
-        for (setting, handler) in [("plain", ""), ("strict", HANDLER)] {
-            let autoloader = std::env::var_os(&variable).map(|it| std::path::absolute(it).unwrap());
-            let lack = match (&autoloader, name, setting, version) {
-                (None, ..) => Some(format!("needs {variable}, the path of its autoloader")),
-                (_, "localzet", "strict", Some(80400..)) => {
-                    Some("localzet Server 4 dies of its own deprecations on this PHP".to_owned())
-                }
-                _ => None,
-            };
-            let test = move || is_left_untouched(product, &autoloader.unwrap_or_default(), handler);
-            trials.push(needing(
-                lack,
-                Trial::test(format!("{name}::{setting}::is_left_untouched"), test),
-            ));
-        }
-    }
+    let mut trials = vec![needing(version.is_none().then_some("needs php"), heap)];
+    trials.extend(on_originals("plain::is_left_untouched", |name, path| {
+        is_left_untouched(name, path, "")
+    }));
+    let [localzet, globaldata] = on_originals("strict::is_left_untouched", |name, path| {
+        is_left_untouched(name, path, HANDLER)
+    });
+    let dies = Some("localzet Server 4 dies of its own deprecations on this PHP");
+    trials.extend([
+        if version >= Some(80400) { needing(dies, localzet) } else { localzet },
+        globaldata,
+    ]);
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }

@@ -1,10 +1,13 @@
 //! The two specifications in the manual: a rule for each requirement, and examples that hold.
 
+mod support;
+
 use std::process::Command;
 
 use libtest_mimic::{Arguments, Failed, Trial};
-use lockstep::requirements;
+use lockstep_suite::vector::requirements;
 use lockstep_zoo::{CORRECT, Zoo};
+use support::on_originals;
 
 /// The examples of a page, as a vector file whose lines have the page's numbers.
 fn examples(page: &str, requirements_file: &str, format: &str) -> String {
@@ -58,13 +61,8 @@ fn main() {
             play(&examples("chunk-format.md", "chunks.txt", "lockstep-chunk-vectors"), &["chunks"])
         }),
     ];
-    for name in ["localzet", "globaldata"] {
-        let variable = format!("LOCKSTEP_{}", name.to_uppercase());
-        let target = std::env::var(&variable).map(|autoloader| format!("{name}:{autoloader}"));
-        let lack = target.is_err().then(|| format!("needs {variable}, the path of its autoloader"));
-        let trial =
-            Trial::test(format!("protocol::on_{name}"), move || check(&target?, "core,php"));
-        trials.push(trial.with_ignored_flag(lack.is_some()).with_kind(lack.unwrap_or_default()));
-    }
+    trials.extend(on_originals("protocol", |name, path| {
+        check(&format!("{name}:{path}"), "core,php")
+    }));
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }

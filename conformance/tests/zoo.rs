@@ -6,9 +6,7 @@
 use std::time::Duration;
 
 use libtest_mimic::{Arguments, Failed, Trial};
-use lockstep::report::{Report, Status};
-use lockstep::target::{Target, TargetSpec};
-use lockstep::wire::check::{CheckOptions, check};
+use lockstep_suite::{Options, Report, Status, Target};
 use lockstep_zoo::{CORRECT, FAULTS, Fault, Kind, Zoo};
 
 /// The groups of cases that depend on the seed.
@@ -43,30 +41,28 @@ enum Extent {
 
 fn run(fault: &'static Fault, seed: u64, extent: Extent) -> Report {
     let zoo = Zoo::start(fault).unwrap();
-    let mut options = CheckOptions::default();
-    options.suite.seed = Some(seed);
-    options.suite.fail_fast = extent == Extent::FirstFailure;
-    options.session.disposable = true;
-    options.suite.filter.extend(std::env::var("ZOO_FILTER"));
+    let (seed_given, fail_fast) = (Some(seed), extent == Extent::FirstFailure);
+    let mut options =
+        Options { seed: seed_given, fail_fast, disposable: true, ..Options::default() };
+    options.filter.extend(std::env::var("ZOO_FILTER"));
     // No earlier case can show these faults.
     if fault.kind == Kind::Concurrent {
-        options.suite.filter = vec!["concurrent".to_owned()];
+        options.filter = vec!["concurrent".to_owned()];
     }
     if let Kind::Pressure(case) = fault.kind {
-        options.suite.filter = vec![case.to_owned()];
-        options.session.timeout = Duration::from_secs(2);
+        options.filter = vec![case.to_owned()];
+        options.timeout = Some(Duration::from_secs(2));
     }
     // The usual histories and no more, however busy this machine is.
-    options.search.time_limit = Duration::from_secs(600);
-    options.search.shrink_time = Duration::from_secs(240);
+    options.time_limit = Duration::from_secs(600);
+    options.shrink_time = Duration::from_secs(240);
     // The vectors have run with the first seed, and are the same for all.
     if extent == Extent::AllHistories {
-        options.suite.filter = vec!["generated".to_owned()];
-    } else if seed > 1 && options.suite.filter.is_empty() {
-        options.suite.filter = SEEDED.map(str::to_owned).into();
+        options.filter = vec!["generated".to_owned()];
+    } else if seed > 1 && options.filter.is_empty() {
+        options.filter = SEEDED.map(str::to_owned).into();
     }
-    check(&mut Target::start(&TargetSpec::Running(zoo.address().into())).unwrap(), &options)
-        .unwrap()
+    Target::server(zoo.address()).unwrap().check_blocking(&options).unwrap()
 }
 
 fn seeds() -> std::ops::RangeInclusive<u64> {
@@ -74,10 +70,8 @@ fn seeds() -> std::ops::RangeInclusive<u64> {
 }
 
 /// The fewest steps that any generated failure was shrunk to.
-fn fewest_steps(report: &Report) -> Option<u32> {
-    let details = report.cases.iter().flat_map(|case| &case.failure).flat_map(|it| &it.details);
-    let shrunk = details.filter(|(label, _)| label == "shrunk");
-    shrunk.filter_map(|(_, text)| text.strip_prefix("to ")?.split(' ').next()?.parse().ok()).min()
+fn fewest_steps(report: &Report) -> Option<usize> {
+    report.cases.iter().filter_map(|case| case.failure.as_ref()?.shrunk_to).min()
 }
 
 fn is_caught(fault: &'static Fault) -> Result<(), Failed> {
@@ -92,7 +86,7 @@ fn is_caught(fault: &'static Fault) -> Result<(), Failed> {
             println!("{} on every seed: {}", fault.name, case.name);
             break;
         }
-        let is_short = |steps: &u32| *steps <= 6;
+        let is_short = |steps: &usize| *steps <= 6;
         let mut steps = fewest_steps(&report);
         if fault.kind == Kind::Sequential && !steps.as_ref().is_some_and(is_short) {
             // The first case may have met the fault by luck. A default check goes on to the others.
@@ -115,10 +109,9 @@ fn is_caught_live(fault: &'static Fault) -> Result<(), Failed> {
         || matches!(fault.kind, Kind::Pressure(_)) && fault.name != "pipeline-hogs"
         || fault.name == CORRECT.name;
     for seed in seeds() {
-        let (zoo, mut options) = (Zoo::start(fault)?, CheckOptions::default());
-        (options.suite.seed, options.suite.fail_fast) = (Some(seed), true);
-        let report =
-            check(&mut Target::start(&TargetSpec::Running(zoo.address().into()))?, &options)?;
+        let (zoo, mut options) = (Zoo::start(fault)?, Options::default());
+        (options.seed, options.fail_fast) = (Some(seed), true);
+        let report = Target::server(zoo.address())?.check_blocking(&options)?;
         assert_eq!(report.exit_status(), u8::from(!is_hidden), "{report}");
     }
     Ok(())

@@ -1,10 +1,13 @@
-//! Any bytes as a wire vector file, a chunk vector file, or a list of known failures.
+//! Any bytes as a vector file of each suite, or a list of known failures.
 #![no_main]
 
 use std::sync::LazyLock;
 
-use lockstep::known::KnownFailures;
-use lockstep::source::Source;
+use lockstep_suite::chunks::ChunkSuite;
+use lockstep_suite::client::ClientSuite;
+use lockstep_suite::run::{KnownFailures, load_vectors};
+use lockstep_suite::server::ServerSuite;
+use lockstep_suite::vector::Source;
 use tempfile::NamedTempFile;
 
 static FILE: LazyLock<NamedTempFile> = LazyLock::new(|| NamedTempFile::new().unwrap());
@@ -13,8 +16,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let paths = [FILE.path().to_owned()];
     std::fs::write(&paths[0], input).unwrap();
     let errors = [
-        lockstep::wire::vector::load(&paths).err(),
-        lockstep::chunks::vector::load(&paths).err(),
+        load_vectors::<ServerSuite>(&paths).err(),
+        load_vectors::<ClientSuite>(&paths).err(),
+        load_vectors::<ChunkSuite>(&paths).err(),
         Source::read(&paths[0])
             .and_then(KnownFailures::parse)
             .map(|it| it.reason("a/b").is_some())

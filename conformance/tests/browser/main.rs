@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use libtest_mimic::{Arguments, Failed, Trial};
+use lockstep_suite::{Failure, Forms, Options, Span, Status, Target};
 use lockstep_zoo::Zoo;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -17,6 +18,11 @@ fn inspect(folder: &TempDir, arguments: &[&str]) -> Result<Value, Failed> {
         .args(arguments)
         .args(["--html", "report.html"]))?;
     assert_ne!(lockstep.status.code(), Some(2), "{lockstep:?}");
+    inspect_page(folder)
+}
+
+fn inspect_page(folder: &TempDir) -> Result<Value, Failed> {
+    let run = |command: &mut Command| command.current_dir(folder.path()).output();
     std::fs::write(folder.path().join("inspector.html"), INSPECTOR)?;
     // CI runs as root, where Chromium has no sandbox. It opens only these two files.
     let browser = run(Command::new(BROWSER)
@@ -55,35 +61,35 @@ fn a_failure_is_decoded_and_its_bytes_stay_text() -> Result<(), Failed> {
 }
 
 fn a_timeline_shows_which_commands_overlap() -> Result<(), Failed> {
-    let (folder, zoo) =
-        (TempDir::new()?, Zoo::start(lockstep_zoo::find("increment-races").unwrap())?);
-    let check = [
-        "check",
-        &zoo.address().to_string(),
-        "--filter",
-        "concurrent",
-        "--fail-fast",
-        "--json",
-        "j",
+    let times = [
+        (0, Some(10)),
+        (20, Some(2_000_000)),
+        (30, None),
+        (40, Some(50)),
+        (3_000_000, Some(3_000_001)),
     ];
-    // A race may stay hidden for one run on a busy machine.
-    let mut pages = (0..10).map(|_| inspect(&folder, &check));
-    let page = pages.find(|page| !matches!(page, Ok(page) if page["spans"] == json!([])));
-    let page = page.ok_or("the race never showed")??;
-    let report: Value = serde_json::from_slice(&std::fs::read(folder.path().join("j"))?)?;
-    let mut cases = report["cases"].as_array().unwrap().iter();
-    let spans = cases.find_map(|case| case["failure"]["timeline"].as_array()).unwrap();
+    let span = |(number, (called, returned))| {
+        let text = "increment `i:1;` -> `i:5;`".to_owned();
+        Span { number, connection: number, called, returned, text, is_stuck: number == 3 }
+    };
+    let spans = Vec::from_iter(times.into_iter().enumerate().map(span));
+    let options = Options { filter: vec!["ping/alone".to_owned()], ..Options::default() };
+    let mut report = Target::Server(lockstep::builtin_server()).check_blocking(&options)?;
+    report.cases[0].status = Status::Failed;
+    report.cases[0].failure = Some(Failure { timeline: spans.clone(), ..Failure::default() });
+    let folder = TempDir::new()?;
+    std::fs::write(folder.path().join("report.html"), report.html())?;
+    let page = inspect_page(&folder)?;
     let bars = page["spans"].as_array().unwrap();
     assert_eq!(bars.len(), spans.len());
-    let stuck = bars.iter().zip(spans).find(|(_, span)| span["is_stuck"] == true).unwrap().0;
-    for (bar, span) in bars.iter().zip(spans) {
-        assert_eq!(bar["colour"] == stuck["colour"], span["is_stuck"] == true);
-        for (other_bar, other) in bars.iter().zip(spans) {
-            let precedes = span["returned"].as_u64() < other["called"].as_u64();
-            assert_eq!(
-                bar["right"].as_f64().unwrap() + 0.5 < other_bar["left"].as_f64().unwrap(),
-                precedes
-            );
+    for (bar, span) in bars.iter().zip(&spans).filter(|(_, span)| span.returned.is_some()) {
+        assert_eq!(bar["colour"] == bars[3]["colour"], span.is_stuck);
+    }
+    for (bar, span) in bars.iter().zip(&spans) {
+        for (other_bar, other) in bars.iter().zip(&spans) {
+            let is_left =
+                bar["right"].as_f64().unwrap() + 0.5 < other_bar["left"].as_f64().unwrap();
+            assert_eq!(is_left, span.returned.is_some_and(|returned| returned < other.called));
         }
     }
     Ok(())

@@ -7,13 +7,10 @@ use std::time::Duration;
 use anyhow::Result;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
-use lockstep::chunks::check::{ChunkOptions, Subject, check};
-use lockstep::chunks::layer::Layer;
-use lockstep::chunks::library::{Library, Session};
-use lockstep::chunks::protocol::{Answer, Call, Via};
-use lockstep::report::{Report, Status};
+use lockstep::Layer;
 use lockstep_chunks::{Engine, Faulty, Memory, Transaction};
 use lockstep_model::chunks::{self as model, Rows, metadata_key, namespace};
+use lockstep_suite::{Answer, Call, Library, LibraryClient, Options, Report, Status, Target, Via};
 
 use crate::blind;
 
@@ -62,22 +59,18 @@ fn a_generated_failure_is_shrunk() {
     let report = judge(Flaw::StaleTail, "generated/calls");
     let failure = report.cases[0].failure.as_ref().unwrap();
     assert_eq!(
-        (&*failure.summary, failure.exchange.len()),
-        ("the stored rows are wrong", 3),
+        (&*failure.summary, failure.shrunk_to),
+        ("the stored rows are wrong", Some(2)),
         "{report}"
     );
 }
 
 fn judge(flaw: Flaw, group: &str) -> Report {
-    let mut options = ChunkOptions { duration: Duration::from_secs(30), ..ChunkOptions::default() };
-    (options.suite.filter, options.suite.seed, options.suite.fail_fast) =
-        (vec![group.to_owned()], Some(1), true);
-    let library = Flawed { flaw, layer: Layer::in_memory(1), cache: RefCell::default() };
-    check(
-        &Subject { library: &library, peer: None, name: format!("{flaw:?}"), words: Vec::new() },
-        &options,
-    )
-    .unwrap()
+    let (filter, duration) = (vec![group.to_owned()], Some(Duration::from_secs(60)));
+    let options =
+        Options { filter, duration, seed: Some(1), fail_fast: true, ..Options::default() };
+    let library = FlawedLibrary(flaw, Layer::in_memory(1));
+    Target::library(&format!("{flaw:?}"), library).check_blocking(&options).unwrap()
 }
 
 fn assert_caught(flaw: Flaw, group: &str) {
@@ -90,20 +83,21 @@ fn assert_caught(flaw: Flaw, group: &str) {
 }
 
 /// The real layer, except for the calls that its flaw concerns.
-#[derive(Clone)]
 struct Flawed {
     flaw: Flaw,
     layer: Layer<Faulty<Memory>>,
     cache: RefCell<HashMap<Vec<u8>, Answer>>,
 }
 
-impl Library for Flawed {
-    fn open(&self) -> Result<Box<dyn Session>> {
-        Ok(Box::new(self.clone()))
+struct FlawedLibrary(Flaw, Layer<Faulty<Memory>>);
+
+impl Library for FlawedLibrary {
+    fn open(&self) -> Result<Box<dyn LibraryClient>> {
+        Ok(Box::new(Flawed { flaw: self.0, layer: self.1.clone(), cache: RefCell::default() }))
     }
 }
 
-impl Session for Flawed {
+impl LibraryClient for Flawed {
     fn call<'a>(&'a mut self, call: &'a Call) -> LocalBoxFuture<'a, Result<Answer>> {
         async move {
             Ok(match call {

@@ -7,7 +7,7 @@ use crate::{Folder, zoo};
 fn gate(folder: &Folder, inputs: &[(&str, &str)]) -> i32 {
     let binaries = Path::new(env!("CARGO_BIN_EXE_lockstep")).parent().unwrap();
     let output = Command::new("bash")
-        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/ci/action.sh"))
+        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../ci/action.sh"))
         .current_dir(folder.0.path())
         .env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()))
         .envs(["TARGET", "ADAPTER", "KNOWN_FAILURES", "OPTIONS"].map(|input| (input, "")))

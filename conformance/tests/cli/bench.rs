@@ -1,6 +1,5 @@
 use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
@@ -8,7 +7,7 @@ use lockstep_server::BackgroundServer;
 use lockstep_wire::frame;
 use serde_json::Value;
 
-use super::{Folder, zoo};
+use super::Folder;
 
 fn bench(arguments: &[&str], status: i32, part: &str) -> Value {
     let folder = Folder::new();
@@ -18,7 +17,7 @@ fn bench(arguments: &[&str], status: i32, part: &str) -> Value {
 }
 
 /// Passes everything on to `server`, and shows each request to `watch` first.
-fn proxy(server: &BackgroundServer, watch: impl Fn(&[u8]) + Clone + Send + 'static) -> String {
+fn proxy(server: &BackgroundServer, watch: impl Fn(&mut [u8]) + Clone + Send + 'static) -> String {
     let (listener, server) =
         (TcpListener::bind("127.0.0.1:0").unwrap(), server.address().to_string());
     let address = listener.local_addr().unwrap().to_string();
@@ -34,7 +33,7 @@ fn proxy(server: &BackgroundServer, watch: impl Fn(&[u8]) + Clone + Send + 'stat
                 while client.read_exact(&mut request[..4]).is_ok() {
                     request.resize(frame::claimed_length(&request).unwrap(), 0);
                     client.read_exact(&mut request[4..])?;
-                    watch(&request[4..]);
+                    watch(&mut request[4..]);
                     upstream.write_all(&request)?;
                 }
                 upstream.shutdown(std::net::Shutdown::Both)
@@ -57,44 +56,41 @@ fn every_workload_runs_and_gives_ratios_to_the_first_target() {
         let ratios = [0, 1].map(|round| {
             a["rounds"][round].as_f64().unwrap() / b["rounds"][round].as_f64().unwrap()
         });
-        // A starved machine may give a round no operations at all.
-        if ratios.iter().all(|ratio| ratio.is_finite()) {
-            let median = b["first_is_faster_by"][1].as_f64().unwrap();
-            assert!((median - ratios[0].midpoint(ratios[1])).abs() < 1e-6, "{workload}");
-        }
+        let median = b["first_is_faster_by"][1].as_f64().unwrap();
+        assert!((median - ratios[0].midpoint(ratios[1])).abs() < 1e-6, "{workload}");
     }
 }
 
 #[test]
 fn a_wrong_reply_gives_no_figures() {
-    for (fault, workload) in [("key-is-its-hash", "small"), ("version-wraps-at-256", "append-1")] {
-        let (_server, address) = zoo(fault);
-        let folder = Folder::new();
-        let arguments =
-            ["bench", &address, "--filter", workload, "--rounds", "1", "--duration", "2s"];
-        let text = folder.expect(&arguments, 1, "FAILED: wrong reply");
-        assert!(!text.contains("ops/s"), "{text}");
-    }
+    let server = BackgroundServer::start().unwrap();
+    let address = proxy(&server, |request| {
+        let command = br#"a:4:{s:3:"cmd";s:3:""#.len()..;
+        if request[command.clone()].starts_with(b"cas") {
+            request[command][..3].copy_from_slice(b"get");
+        }
+    });
+    let arguments =
+        ["bench", &address, "--filter", "append-1", "--rounds", "1", "--duration", "1ms"];
+    let text = Folder::new().expect(&arguments, 1, "FAILED: wrong reply");
+    assert!(!text.contains("ops/s"), "{text}");
 }
 
 #[test]
-fn a_fixed_rate_charges_a_stall_to_every_request_that_it_held_up() {
-    let (server, gets) = (BackgroundServer::start().unwrap(), Arc::new(Mutex::new(0)));
-    // The warm-up takes 50 appends, of two requests each, and the stall comes early in the round.
-    let address = proxy(&server, move |_| {
-        let mut count = gets.lock().unwrap();
-        *count += 1;
-        if *count == 110 {
-            thread::sleep(Duration::from_millis(800));
-        }
-    });
+fn a_fixed_rate_charges_a_slow_server_for_every_request_that_it_held_up() {
+    let server = BackgroundServer::start().unwrap();
+    // An append takes at least 40 ms, and 80 are due within 400 ms. So at most ten wait less than that.
+    let address = proxy(&server, |_| thread::sleep(Duration::from_millis(20)));
     let folder = Folder::new();
-    let options = "--filter append-1 --rate 200 --rounds 1 --duration 1s --json j".split(' ');
-    folder.expect(&["bench", &address].into_iter().chain(options).collect::<Vec<_>>(), 0, "p99");
+    let options = "--filter append-1 --rate 200 --rounds 1 --duration 400ms --timeout 30s --json j";
+    folder.expect(
+        &Vec::from_iter(["bench", &address].into_iter().chain(options.split(' '))),
+        0,
+        "p99",
+    );
     let report: Value = serde_json::from_str(&folder.read("j")).unwrap();
     let figures = &report["workloads"][0]["rows"][0]["measured"];
-    assert!(figures["p50"].as_f64().unwrap() > 100_000.0, "{figures}");
-    assert!(figures["operations_per_second"].as_f64().unwrap() <= 200.0, "{figures}");
+    assert!(figures["p50"].as_f64().unwrap() > 390_000.0, "{figures}");
 }
 
 #[test]

@@ -1,8 +1,7 @@
 use std::time::Duration;
 
-use lockstep::wire::link::Link;
-use lockstep::wire::script::Event;
 use lockstep_server::BackgroundServer;
+use lockstep_suite::target::Event;
 use serde_json::Value;
 
 use crate::Folder;
@@ -29,7 +28,7 @@ fn cases_as_bytes_need_no_parser() {
         let steps = case["steps"].as_array().unwrap();
         if steps.iter().all(|step| step["hex"].is_string()) {
             let server = BackgroundServer::start().unwrap();
-            let mut link = Link::connect(server.address(), timeout).unwrap();
+            let mut link = crate::support::connect(server.address());
             for step in steps {
                 let bytes = hex::decode(step["hex"].as_str().unwrap()).unwrap();
                 if step["do"] == "write" {

@@ -18,7 +18,7 @@ fn a_report_never_replaces_a_file_that_its_command_reads() {
     };
     for form in ["--json", "--junit", "--html", "--markdown"] {
         for name in ["in", "./in", "soft", "hard", "new/../in", path("in").to_str().unwrap()] {
-            refused("replay in --model", &format!("{form} {name}"));
+            refused("replay in", &format!("{form} {name}"));
         }
     }
     for (command, input) in [

@@ -1,7 +1,7 @@
-use lockstep::report::{Forms, Overview};
-use lockstep::target::Target;
-use lockstep::wire::check::{CheckOptions, check};
+use lockstep_suite::Forms;
+use lockstep_suite::report::Overview;
 
+use crate::support::{check, only};
 use crate::{Folder, stable, vector, zoo};
 
 #[test]
@@ -102,11 +102,8 @@ fn fail_fast_stops_at_the_first_failure() {
 #[test]
 fn several_runs_are_shown_as_requirements_against_targets() {
     let (_server, faulty) = zoo("increment-misses-false");
-    let mut options = CheckOptions::default();
-    options.suite.filter = vec!["basic/increment-on-false".to_owned()];
-    let [good, bad] = ["builtin", &faulty].map(|target| {
-        check(&mut Target::start(&target.parse().unwrap()).unwrap(), &options).unwrap()
-    });
+    let [good, bad] =
+        ["builtin", &faulty].map(|it| check(it, &only(&["basic/increment-on-false"])));
     let (absent, broken) = (vec!["C: not asked for".to_owned()], vec!["D: no\nstart".to_owned()]);
     let both = Overview { suite: "matrix", runs: vec![("A", &good), ("B|", &bad)], absent, broken };
     let summary = both.markdown();

@@ -29,7 +29,7 @@ fn a_mistake_is_shown_with_its_file_line_and_cause() {
         (vector("either\nreply N;"), "v:4: this `either` has no `end`"),
         (vector("either\nget i:1;\nend"), "v:4: a branch must start with"),
         (vector("quiet\nend"), "v:5: `end` stands outside any block"),
-        (vector("repeat 0\nquiet\nend"), "v:4: `repeat` needs a count of 1 or more"),
+        (vector("repeat -1\nquiet\nend"), "v:4: expected a whole number"),
         (vector("repeat 99999999\nquiet\nend"), "v:4: the case has more than 4,000,000 steps"),
         (vector(&"repeat 1\n".repeat(100_000)), "v:21: blocks nest more than 16 deep"),
         (vector("cut 9 abc"), "v:4: offsets must rise"),

@@ -1,6 +1,8 @@
 //! `lockstep check-client` on our client, on the stock ones, and on faulty ones.
 
 mod faulty;
+#[path = "../support/mod.rs"]
+mod support;
 
 use std::collections::BTreeSet;
 use std::process::Command;
@@ -8,11 +10,12 @@ use std::process::Command;
 use faulty::{FAULTS, Fault};
 use libtest_mimic::{Arguments, Failed, Trial};
 use serde_json::Value;
+use support::{ROOT, needing, on_originals};
 use tempfile::TempDir;
 
 type Outcome = Result<(), Failed>;
 
-const EXAMPLE: &str = include_str!("../../ci/adapters/example-client.py");
+const EXAMPLE: &str = include_str!("../../../ci/adapters/example-client.py");
 
 /// Requires this exit status and these pieces of output. Gives the output and the JSON report.
 #[track_caller]
@@ -22,13 +25,13 @@ fn expect(arguments: &[&str], status: i32, parts: &[&str]) -> (String, Value) {
     let output = Command::new(env!("CARGO_BIN_EXE_lockstep"))
         .args(["check-client", "--seed", "1", "--json"])
         .arg(&json)
+        .args(["--shrink-time", "1ms", "--save-to"])
+        .arg(folder.path())
         .args(arguments)
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .current_dir(ROOT)
         .output()
         .unwrap();
-    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    assert_eq!(output.status.code(), Some(status), "{text}");
-    parts.iter().for_each(|part| assert!(text.contains(part), "no {part:?} in:\n{text}"));
+    let text = support::expect(output, status, parts);
     let report = std::fs::read(json).map(|json| serde_json::from_slice(&json).unwrap());
     (text, report.unwrap_or_default())
 }
@@ -84,16 +87,6 @@ fn is_caught(fault: &Fault) -> Outcome {
 fn every_case_is_failed_by_some_fault() -> Outcome {
     let filters: Vec<&str> = FAULTS.iter().map(|fault| fault.fails).collect();
     assert_eq!(listed(&filters.join(",")), listed("*"));
-    let (listing, _) = expect(&["--list"], 0, &[]);
-    for requirement in lockstep::requirements::all() {
-        assert_eq!(
-            listing.contains(&format!("{} (", requirement.name))
-                && requirement.name.starts_with("client-"),
-            requirement.file.ends_with("client.txt"),
-            "{}",
-            requirement.name
-        );
-    }
     Ok(())
 }
 
@@ -131,11 +124,11 @@ fn a_mistake_in_a_vector_is_shown_with_its_line() -> Outcome {
     run("\r\n  get i:1; \r\n", 0, "1 passed");
     run("get i:1;\nget d:1.5;", 2, "mine.vec:5: a key is an integer or a string");
     run("repeat 2\nset i:1; nonsense\nend", 2, "mine.vec:5: not a serialized value");
-    run("together\nget i:1;", 2, "mine.vec:4: the block has no `end`");
+    run("together\nget i:1;", 2, "mine.vec:4: this `together` has no `end`");
     run(
         "repeat 99\nset i:1; <str <times 9000 <fill 999 0>>>\nend",
         2,
-        "mine.vec:5: the case stands for more",
+        "mine.vec:5: the case holds more",
     );
     run("client servers=0", 2, "mine.vec:4: from 1 to 64 servers");
     run("server close 0", 2, "mine.vec:2: the case makes no call");
@@ -154,9 +147,6 @@ fn fails_only_as_known(autoloader: &str) -> Outcome {
 }
 
 fn main() {
-    let needing = |lack: Option<String>, trial: Trial| {
-        trial.with_ignored_flag(lack.is_some()).with_kind(lack.unwrap_or_default())
-    };
     let mut trials = vec![
         Trial::test("our_client_passes::1.x", || our_client_passes("1.x")),
         Trial::test("our_client_passes::2.x", || our_client_passes("2.x")),
@@ -168,8 +158,7 @@ fn main() {
             a_mistake_in_a_vector_is_shown_with_its_line,
         ),
     ];
-    let python = Command::new("python3").args(["-c", "list[str]"]).output();
-    let no_python = (!python.is_ok_and(|run| run.status.success())).then_some("needs Python 3.9");
+    let no_python = support::no_python();
     let correct = [
         Trial::test("the_example_passes", the_example_passes),
         Trial::test("a_client_may_repeat_reads", a_client_may_repeat_reads),
@@ -178,14 +167,7 @@ fn main() {
         .iter()
         .map(|fault| Trial::test(format!("faulty::{}", fault.name), || is_caught(fault)));
     let in_python = correct.into_iter().chain(faulty);
-    trials.extend(in_python.map(|trial| needing(no_python.map(str::to_owned), trial)));
-    for name in ["localzet", "globaldata"] {
-        let variable = format!("LOCKSTEP_{}", name.to_uppercase());
-        let autoloader = std::env::var(&variable).ok();
-        let lack =
-            autoloader.is_none().then(|| format!("needs {variable}, the path of its autoloader"));
-        let test = move || fails_only_as_known(&autoloader.unwrap_or_default());
-        trials.push(needing(lack, Trial::test(format!("{name}::fails_only_as_known"), test)));
-    }
+    trials.extend(in_python.map(|trial| needing(no_python, trial)));
+    trials.extend(on_originals("fails_only_as_known", |_, path| fails_only_as_known(path)));
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }

@@ -8,7 +8,7 @@ mod streams;
 
 use std::sync::LazyLock;
 
-use crate::session::Hook;
+use crate::connection::Hook;
 
 /// What it takes to see a fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,8 +9,8 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 
+mod connection;
 mod faults;
-mod session;
 mod store;
 
 use std::io;
@@ -19,8 +19,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
 
+use connection::Connection;
 pub use faults::{CORRECT, FAULTS, Fault, Kind};
-use session::Session;
 use store::Shared;
 
 /// The fault of this name, or [`CORRECT`].
@@ -45,12 +45,12 @@ impl Zoo {
     pub fn start_on(fault: &'static Fault, address: impl ToSocketAddrs) -> io::Result<Self> {
         let listener = TcpListener::bind(address)?;
         let (address, shared) = (listener.local_addr()?, Arc::new(Shared::default()));
-        let for_sessions = shared.clone();
+        let for_connections = shared.clone();
         let acceptor = thread::spawn(move || {
-            let is_running = |_: &_| !for_sessions.is_stopped.load(Ordering::SeqCst);
+            let is_running = |_: &_| !for_connections.is_stopped.load(Ordering::SeqCst);
             for stream in listener.incoming().take_while(is_running).flatten() {
-                let session = Session::new(fault.hook, for_sessions.clone());
-                thread::spawn(move || session.serve(stream));
+                let connection = Connection::new(fault.hook, for_connections.clone());
+                thread::spawn(move || connection.serve(stream));
             }
         });
         Ok(Self { address, shared, acceptor: Some(acceptor) })

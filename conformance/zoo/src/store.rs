@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use lockstep_model::commands::{self, Command, Effect, NULL};
 
-use crate::session::Session;
+use crate::connection::Connection;
 
 #[derive(Default)]
 pub(crate) struct Shared {
@@ -58,7 +58,7 @@ pub(crate) struct Step<'s> {
     pub entry: &'s mut Entry,
     /// Without `entry`.
     pub store: &'s mut Store,
-    pub session: &'s mut Session,
+    pub connection: &'s mut Connection,
     pub reply: Vec<u8>,
     pub write: Option<Vec<u8>>,
 }
@@ -105,14 +105,14 @@ impl Store {
         &mut self,
         key: &[u8],
         command: &Command,
-        session: &mut Session,
+        connection: &mut Connection,
         tamper: fn(&mut Step<'_>),
     ) -> Option<Vec<u8>> {
         let Effect { reply, write } = commands::step(self.value(key), command)?;
         let (key, mut entry) =
             self.entries.remove_entry(key).unwrap_or_else(|| (key.into(), Entry::default()));
         let mut step =
-            Step { key: &key, command, entry: &mut entry, store: self, session, reply, write };
+            Step { key: &key, command, entry: &mut entry, store: self, connection, reply, write };
         tamper(&mut step);
         let Step { reply, write, .. } = step;
         match write {

@@ -5,32 +5,22 @@ use std::net::{Shutdown, TcpStream};
 use std::time::Duration;
 
 use lockstep_model::commands::md5_hex;
-use lockstep_php::Scalar;
-use lockstep_wire::{encode, frame};
+use lockstep_model::frame::frame;
+use lockstep_model::stock::{self, string as text};
 use lockstep_zoo::{CORRECT, FAULTS, Fault, Kind, Zoo};
 
 type Bytes = Vec<u8>;
-
-fn text(bytes: impl AsRef<[u8]>) -> Bytes {
-    Scalar::string(bytes.as_ref()).serialize()
-}
 
 fn filler(length: usize) -> Bytes {
     text((0..length).map(|at| b'a' + (at % 23) as u8).collect::<Bytes>())
 }
 
-fn framed(fill: impl FnOnce(&mut Bytes)) -> Bytes {
-    let mut out = Vec::new();
-    frame::write_with(&mut out, fill);
-    out
-}
-
 fn get(key: impl AsRef<[u8]>) -> Bytes {
-    framed(|out| encode::get(&text(key), out))
+    frame(&stock::get(&text(key)))
 }
 
 fn set(key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Bytes {
-    framed(|out| encode::set(&text(key), value.as_ref(), out))
+    frame(&stock::set(&text(key), value.as_ref()))
 }
 
 fn put(value: impl AsRef<[u8]>) -> Bytes {
@@ -38,15 +28,15 @@ fn put(value: impl AsRef<[u8]>) -> Bytes {
 }
 
 fn add(value: &str) -> Bytes {
-    framed(|out| encode::add(&text("k"), value.as_bytes(), out))
+    frame(&stock::add(&text("k"), value.as_bytes()))
 }
 
 fn increment(step: &str) -> Bytes {
-    framed(|out| encode::increment(&text("k"), step.as_bytes(), out))
+    frame(&stock::increment(&text("k"), step.as_bytes()))
 }
 
 fn cas_md5(md5: &str, new: impl AsRef<[u8]>) -> Bytes {
-    framed(|out| encode::cas(&text("k"), &text(md5), new.as_ref(), out))
+    frame(&stock::cas(&text("k"), md5.as_bytes(), new.as_ref()))
 }
 
 fn cas(old: impl AsRef<[u8]>, new: impl AsRef<[u8]>) -> Bytes {
@@ -54,11 +44,11 @@ fn cas(old: impl AsRef<[u8]>, new: impl AsRef<[u8]>) -> Bytes {
 }
 
 fn delete() -> Bytes {
-    framed(|out| encode::delete(&text("k"), out))
+    frame(&stock::delete(&text("k")))
 }
 
 fn raw(payload: &str) -> Bytes {
-    framed(|out| out.extend(payload.bytes()))
+    frame(payload.as_bytes())
 }
 
 fn each(count: usize, request: impl Fn(String) -> Bytes) -> Bytes {

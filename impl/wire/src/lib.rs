@@ -13,12 +13,11 @@
 //! # Ok::<(), lockstep_wire::Refusal>(())
 //! ```
 
-mod address;
 mod decode;
 pub mod encode;
 pub mod frame;
 pub mod reply;
 
-pub use address::{Address, AddressError};
 pub use decode::{Command, Decoder, Refusal, Request};
 pub use frame::Framing;
+pub use lockstep_php::{Address, AddressError};

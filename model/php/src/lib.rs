@@ -14,6 +14,7 @@
 //! No class is loaded or run: objects, enums and `C:` bodies are kept as they were written, as a PHP
 //! that knew every class would keep them. `stdClass` is the one class with rules of its own.
 
+mod address;
 mod document;
 mod error;
 mod float;
@@ -26,6 +27,7 @@ mod scalar;
 mod scan;
 mod token;
 
+pub use address::{Address, AddressError};
 pub use document::{Document, Kind, ValueRef};
 pub use error::{ParseError, Problem, UncertainReference};
 pub use key::Key;

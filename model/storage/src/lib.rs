@@ -15,5 +15,9 @@
 
 pub mod chunks;
 pub mod commands;
+pub mod frame;
 pub mod request;
+pub mod stock;
 pub mod storage;
+pub mod stream;
+pub mod v2;

@@ -3,11 +3,7 @@
 use lockstep_php::{Document, Kind, Scalar, ValueRef};
 
 use crate::commands::{Command, NULL};
-
-/// The length field, which counts itself.
-pub const HEADER_BYTES: usize = 4;
-/// The longest frame, with its header.
-pub const MAX_FRAME_BYTES: usize = 10_485_760;
+use crate::frame::PING;
 
 /// The meaning of one frame.
 #[derive(Debug, Clone, PartialEq)]
@@ -23,19 +19,9 @@ pub enum Request {
     Failed,
 }
 
-/// Takes the next request off the front of a byte stream, once enough of it is there.
-pub fn next_request(stream: &mut &[u8]) -> Option<Request> {
-    let length = u32::from_be_bytes(*stream.first_chunk()?) as usize;
-    if length > MAX_FRAME_BYTES {
-        return Some(Request::Failed);
-    }
-    let frame = stream.split_off(..length)?;
-    Some(interpret(frame.get(HEADER_BYTES..).unwrap_or_default()))
-}
-
 /// Reads the payload of a frame.
 pub fn interpret(payload: &[u8]) -> Request {
-    if payload == b"ping" {
+    if payload == PING {
         return Request::Ping;
     }
     let refuse = |message: &[u8]| Request::Refused(Scalar::string(message).serialize());

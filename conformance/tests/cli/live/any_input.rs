@@ -3,39 +3,41 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use lockstep::namespace::Namespace;
-use lockstep::target::guard::Guard;
-use lockstep::target::{Target, TargetSpec};
-use lockstep::text::Scope;
-use lockstep::wire::generated::lower::lower;
-use lockstep::wire::generated::profiles::PROFILES;
-use lockstep::wire::link::Link;
-use lockstep::wire::rehearsal::rehearse;
-use lockstep::wire::session::{Session, SessionOptions};
-use lockstep_wire::Framing;
+use lockstep_suite::namespace::Namespace;
+use lockstep_suite::run::{Attempt, Outcome, Verdict};
+use lockstep_suite::server::generated::profiles::PROFILES;
+use lockstep_suite::server::generated::scripting::script;
+use lockstep_suite::server::rehearsal::rehearse;
+use lockstep_suite::server::supervisor::Supervisor;
+use lockstep_suite::target::Endpoint;
+use lockstep_suite::target::guard::Guard;
+use lockstep_suite::text::Scope;
+use lockstep_suite::{Framing, Options};
 
 use super::watcher::{Quirk, Watcher};
 use crate::Folder;
+use crate::support::PATIENCE;
 
 #[test]
 fn no_generated_history_gets_past_the_guard() {
     let watcher = Watcher::start(Quirk::None);
-    let mut target = Target::start(&TargetSpec::Running(watcher.address.parse().unwrap())).unwrap();
-    let options = SessionOptions { timeout: Duration::from_secs(60), ..Default::default() };
-    let mut session = Session::open(&mut target, &options).unwrap();
-    session.greet().unwrap();
+    let options = Options { timeout: Some(PATIENCE), ..Options::default() };
+    let mut server = Supervisor::open(&watcher.address.parse().unwrap(), &options).unwrap();
+    assert!(server.greet().is_ok());
     let (mut played, mut withheld) = (0, 0);
     for profile in PROFILES {
         // Those that are meant for a disposable target, which hold all that the guard is against.
         for round in 0..profile.rounds.min(4) {
-            let lowered = lower(&profile.draft(1, round, false).history(), &Namespace::fresh());
-            match session.trial(&lowered.steps, &[], &lowered.written, session.rules(false)) {
-                Ok(trial) => played += usize::from(trial.event().is_none()),
+            let script = script(&profile.history(1, round, false), Namespace::fresh());
+            match server.check(&script, Attempt::new(PATIENCE)) {
+                Ok(Outcome(verdict, _)) => {
+                    played += usize::from(matches!(verdict, Verdict::Passed))
+                }
                 Err(_) => withheld += 1,
             }
         }
     }
-    drop(session);
+    drop(server);
     watcher.assert_unharmed();
     assert!(played >= 5 && withheld >= 20, "{played} and {withheld}");
 }
@@ -47,8 +49,7 @@ fn every_history_that_is_meant_for_a_live_target_passes_the_guard() {
     for seed in 0..seeds {
         for profile in PROFILES.iter().filter(|profile| profile.has_ordinary_form) {
             for round in 0..profile.rounds {
-                let steps =
-                    lower(&profile.draft(seed, round, true).history(), &Namespace::fresh()).steps;
+                let steps = script(&profile.history(seed, round, true), Namespace::fresh()).steps;
                 let guard = Guard::default();
                 // The bystander and the witness are there too.
                 let mut ledger = guard.ledger();
@@ -67,7 +68,7 @@ fn every_history_that_is_meant_for_a_live_target_passes_the_guard() {
                     rehearse(&steps, &guard),
                     Ok(()),
                     "{} {seed} {round}",
-                    profile.info().name
+                    profile.case().name
                 );
             }
         }
@@ -229,16 +230,19 @@ fn no_vector_file_gets_past_the_guard() {
     assert!(counts[..3].iter().all(|count| *count >= 50) && counts[3] == 0, "{counts:?}");
 
     // The watcher does see what the guard holds back.
-    folder.run(&[
-        "replay",
-        "v",
-        &watcher.address,
-        "--disposable",
-        "--timeout",
-        "1s",
-        "--filter",
-        "any/?,any/??",
-    ]);
+    folder
+        .command(&[
+            "replay",
+            "v",
+            &watcher.address,
+            "--disposable",
+            "--timeout",
+            "1s",
+            "--filter",
+            "any/?,any/??",
+        ])
+        .output()
+        .unwrap();
     assert!(watcher.in_the_end().breaches.len() >= 5);
 }
 
@@ -249,7 +253,9 @@ fn a_connection_holds_back_what_no_rehearsal_has_seen() {
     let (address, timeout) = (watcher.address.parse().unwrap(), Duration::from_secs(60));
     let mut withheld = 0;
     for _ in 0..1000 {
-        let mut link = Link::connect_framed(&address, timeout, Framing::V1, Some(&guard)).unwrap();
+        let mut link = Endpoint { guard: Some(&guard), ..Endpoint::unguarded(&address) }
+            .connect(timeout)
+            .unwrap();
         let get = envelope("get", "<key a>", "");
         let frames = expand(&format!("<frame {}><frame {get}>", payload(&mut random)));
         if let Err(_withheld) = link.send(&frames, timeout) {

@@ -6,10 +6,11 @@ mod undisturbed;
 
 use std::time::Duration;
 
-use lockstep::wire::link::Link;
-use lockstep::wire::script::{Event, encoded};
+use lockstep_model::frame::frame;
+use lockstep_model::stock::{self, string};
 use lockstep_server::BackgroundServer;
-use lockstep_wire::{Framing, encode, frame};
+use lockstep_suite::target::{Endpoint, Event, Link};
+use lockstep_wire::Framing;
 use recorder::Recorder;
 
 use crate::Folder;
@@ -37,24 +38,22 @@ impl Client {
     }
 
     fn framed(address: &str, framing: Framing) -> Self {
-        Client(Link::connect_framed(&address.parse().unwrap(), TIMEOUT, framing, None).unwrap())
+        let (address, framing) = (&address.parse().unwrap(), framing.to_string().parse().unwrap());
+        Client(Endpoint { address, framing, guard: None }.connect(TIMEOUT).unwrap())
     }
 
     /// Sends `get KEY`, `cas KEY MD5 VALUE` and so on. Anything else is a payload.
     fn send(&mut self, request: &str) {
-        let string = |text: &str| format!("s:{}:\"{text}\";", text.len()).into_bytes();
-        let payload = encoded(|out| match request.split(' ').collect::<Vec<&str>>()[..] {
-            ["get", key] => encode::get(&string(key), out),
-            ["delete", key] => encode::delete(&string(key), out),
-            ["set", key, value] => encode::set(&string(key), value.as_bytes(), out),
-            ["add", key, value] => encode::add(&string(key), value.as_bytes(), out),
-            ["increment", key, step] => encode::increment(&string(key), step.as_bytes(), out),
-            ["cas", key, md5, value] => {
-                encode::cas(&string(key), &string(md5), value.as_bytes(), out)
-            }
-            _ => out.extend(request.bytes()),
-        });
-        self.0.send(&encoded(|out| frame::write(&payload, out)), TIMEOUT).unwrap();
+        let payload = match request.split(' ').collect::<Vec<&str>>()[..] {
+            ["get", key] => stock::get(&string(key)),
+            ["delete", key] => stock::delete(&string(key)),
+            ["set", key, value] => stock::set(&string(key), value.as_bytes()),
+            ["add", key, value] => stock::add(&string(key), value.as_bytes()),
+            ["increment", key, step] => stock::increment(&string(key), step.as_bytes()),
+            ["cas", key, md5, value] => stock::cas(&string(key), md5.as_bytes(), value.as_bytes()),
+            _ => request.into(),
+        };
+        self.0.send(&frame(&payload), TIMEOUT).unwrap();
     }
 
     fn reply(&mut self) -> String {

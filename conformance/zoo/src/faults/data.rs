@@ -5,7 +5,7 @@ use lockstep_model::commands::{NULL, md5_hex};
 use lockstep_php::{Lexer, Number, Scalar, Token};
 
 use super::{Fault, contains, damage, replace_first, sequential};
-use crate::session::Hook::{Key, Step, Value};
+use crate::connection::Hook::{Key, Step, Value};
 
 pub(super) const FAULTS: &[Fault] = &[
     sequential(
@@ -282,7 +282,7 @@ pub(super) const FAULTS: &[Fault] = &[
         "stored-refusal-closes",
         "a get that returns the words \"bad request\" also closes",
         Step(|step| {
-            step.session.is_closing |=
+            step.connection.is_closing |=
                 step.reply.len() < 30 && contains(&step.reply, b"bad request");
         }),
     ),

@@ -4,12 +4,12 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::thread::sleep;
 use std::time::Duration;
 
-use lockstep_wire::frame;
+use lockstep_model::frame::Framing::V1;
 
 use super::{Fault, Kind};
-use crate::session::Event::{Flush, Frame, Opened, Read, Refused};
-use crate::session::Hook::{self, Event};
-use crate::session::Session;
+use crate::connection::Connection;
+use crate::connection::Event::{Flush, Frame, Opened, Read, Refused};
+use crate::connection::Hook::{self, Event};
 
 const STALL: Duration = Duration::from_secs(8);
 
@@ -18,9 +18,9 @@ pub(super) const FAULTS: &[Fault] = &[
         "crowd-loses-store",
         "limits/many-connections",
         "the 1,024th connection at once loses the store",
-        Event(|session, event| {
-            if matches!(event, Opened) && session.shared.connections.load(SeqCst) >= 1024 {
-                lose_store(session);
+        Event(|connection, event| {
+            if matches!(event, Opened) && connection.shared.connections.load(SeqCst) >= 1024 {
+                lose_store(connection);
             }
         }),
     ),
@@ -28,12 +28,12 @@ pub(super) const FAULTS: &[Fault] = &[
         "claims-reserved",
         "limits/stalled-claims",
         "claimed lengths are reserved at once, and 1 GB of them loses the store",
-        Event(|session, event| {
-            let claimed = frame::claimed_length(&session.input).unwrap_or(0);
+        Event(|connection, event| {
+            let claimed = V1.claimed_length(&connection.input).unwrap_or(0);
             if matches!(event, Read(_))
-                && claimed * session.shared.connections.load(SeqCst) > 1 << 30
+                && claimed * connection.shared.connections.load(SeqCst) > 1 << 30
             {
-                lose_store(session);
+                lose_store(connection);
             }
         }),
     ),
@@ -41,9 +41,9 @@ pub(super) const FAULTS: &[Fault] = &[
         "refusals-leak",
         "limits/malformed-flood",
         "each refusal leaks, and the 64th loses the store",
-        Event(|session, event| {
+        Event(|connection, event| {
             if matches!(event, Refused) {
-                let mut store = session.shared.lock();
+                let mut store = connection.shared.lock();
                 store.memo.push(0);
                 if store.memo.len() == 64 {
                     store.entries.clear();
@@ -55,11 +55,11 @@ pub(super) const FAULTS: &[Fault] = &[
         "blocking-write",
         "limits/unread-replies",
         "the store stays locked while long replies wait for their reader",
-        Event(|session, event| {
+        Event(|connection, event| {
             if matches!(event, Flush)
-                && session.replies.iter().map(Vec::len).sum::<usize>() > 32 << 20
+                && connection.replies.iter().map(Vec::len).sum::<usize>() > 32 << 20
             {
-                stall_everyone(session);
+                stall_everyone(connection);
             }
         }),
     ),
@@ -67,9 +67,9 @@ pub(super) const FAULTS: &[Fault] = &[
         "pipeline-hogs",
         "limits/endless-pipeline",
         "a connection that keeps sending is served to the exclusion of all others",
-        Event(|session, event| {
-            if matches!(event, Frame(_)) && session.frames == 100 {
-                stall_everyone(session);
+        Event(|connection, event| {
+            if matches!(event, Frame(_)) && connection.frames == 100 {
+                stall_everyone(connection);
             }
         }),
     ),
@@ -98,9 +98,9 @@ pub(super) const FAULTS: &[Fault] = &[
         "evicts-when-full",
         "limits/memory-pressure",
         "beyond 4 MB, the oldest long value is evicted",
-        Event(|session, event| {
+        Event(|connection, event| {
             if matches!(event, Flush) {
-                let entries = &mut session.shared.lock().entries;
+                let entries = &mut connection.shared.lock().entries;
                 if entries.values().map(|entry| entry.value.len()).sum::<usize>() > 4 << 20 {
                     let long = entries.iter().filter(|(_, entry)| entry.value.len() > 1000);
                     let oldest = long.min_by_key(|(_, entry)| entry.written_at);
@@ -120,11 +120,11 @@ const fn pressure(
     Fault { name, kind: Kind::Pressure(case), description, hook }
 }
 
-fn lose_store(session: &Session) {
-    session.shared.lock().entries.clear();
+fn lose_store(connection: &Connection) {
+    connection.shared.lock().entries.clear();
 }
 
-fn stall_everyone(session: &Session) {
-    let _store = session.shared.lock();
+fn stall_everyone(connection: &Connection) {
+    let _store = connection.shared.lock();
     sleep(STALL);
 }

@@ -6,58 +6,59 @@ use lockstep_model::commands::Command::{self, Add, Cas, Delete, Get, Increment, 
 use lockstep_model::commands::{self, NULL, TRUE};
 
 use super::{Fault, concurrent};
-use crate::session::Hook::Unlocked;
-use crate::session::Session;
+use crate::connection::Connection;
+use crate::connection::Hook::Unlocked;
 
 pub(super) const FAULTS: &[Fault] = &[
     concurrent(
         "add-races",
         "add checks, then writes",
-        Unlocked(|session, key, command| {
-            matches!(command, Add { .. }).then(|| read_then_write(session, key, command))?
+        Unlocked(|connection, key, command| {
+            matches!(command, Add { .. }).then(|| read_then_write(connection, key, command))?
         }),
     ),
     concurrent(
         "cas-races",
         "cas compares, then writes",
-        Unlocked(|session, key, command| {
-            matches!(command, Cas { .. }).then(|| read_then_write(session, key, command))?
+        Unlocked(|connection, key, command| {
+            matches!(command, Cas { .. }).then(|| read_then_write(connection, key, command))?
         }),
     ),
     concurrent(
         "increment-races",
         "increment reads, then writes",
-        Unlocked(|session, key, command| {
-            matches!(command, Increment { .. }).then(|| read_then_write(session, key, command))?
+        Unlocked(|connection, key, command| {
+            matches!(command, Increment { .. })
+                .then(|| read_then_write(connection, key, command))?
         }),
     ),
     concurrent(
         "large-cas-races",
         "cas hashes a value over 16 KiB outside the lock",
-        Unlocked(|session, key, command| {
-            let is_large = session.shared.lock().value(key).len() > 16 << 10;
+        Unlocked(|connection, key, command| {
+            let is_large = connection.shared.lock().value(key).len() > 16 << 10;
             (is_large && matches!(command, Cas { .. }))
-                .then(|| read_then_write(session, key, command))?
+                .then(|| read_then_write(connection, key, command))?
         }),
     ),
     concurrent(
         "first-add-races",
         "two adds can both create a key that has never existed",
-        Unlocked(|session, key, command| {
+        Unlocked(|connection, key, command| {
             let is_new =
-                session.shared.lock().entries.get(key).is_none_or(|entry| entry.writes == 0);
+                connection.shared.lock().entries.get(key).is_none_or(|entry| entry.writes == 0);
             (is_new && matches!(command, Add { .. }))
-                .then(|| read_then_write(session, key, command))?
+                .then(|| read_then_write(connection, key, command))?
         }),
     ),
     concurrent(
         "increment-revives",
         "increment checks that the key exists, then adds atomically",
-        Unlocked(|session, key, command| {
+        Unlocked(|connection, key, command| {
             let Increment { .. } = command else { return None };
-            let before = read(session, key);
+            let before = read(connection, key);
             window();
-            let mut store = session.shared.lock();
+            let mut store = connection.shared.lock();
             let effect = commands::step(&before, command).filter(|_| store.value(key) == NULL)?;
             store.put(key, effect.write?);
             Some(effect.reply)
@@ -66,22 +67,22 @@ pub(super) const FAULTS: &[Fault] = &[
     concurrent(
         "increment-rereads",
         "increment adds atomically, then reads its answer",
-        Unlocked(|session, key, command| {
+        Unlocked(|connection, key, command| {
             let Increment { .. } = command else { return None };
-            let mut store = session.shared.lock();
+            let mut store = connection.shared.lock();
             let sum = commands::step(store.value(key), command)?.write?;
             store.put(key, sum);
             drop(store);
             window();
-            Some(read(session, key))
+            Some(read(connection, key))
         }),
     ),
     concurrent(
         "set-removes-then-inserts",
         "a key is missing for a moment during set",
-        Unlocked(|session, key, command| {
+        Unlocked(|connection, key, command| {
             let Set { .. } = command else { return None };
-            session.shared.lock().put(key, NULL.into());
+            connection.shared.lock().put(key, NULL.into());
             window();
             None
         }),
@@ -89,9 +90,9 @@ pub(super) const FAULTS: &[Fault] = &[
     concurrent(
         "delete-happens-twice",
         "delete marks the key, then removes whatever it holds",
-        Unlocked(|session, key, command| {
+        Unlocked(|connection, key, command| {
             let Delete = command else { return None };
-            session.shared.lock().put(key, NULL.into());
+            connection.shared.lock().put(key, NULL.into());
             window();
             None
         }),
@@ -99,15 +100,15 @@ pub(super) const FAULTS: &[Fault] = &[
     concurrent(
         "failed-cas-shows",
         "cas writes first, and puts the old value back if it should not have",
-        Unlocked(|session, key, command| {
+        Unlocked(|connection, key, command| {
             let Cas { value, .. } = command else { return None };
-            let mut store = session.shared.lock();
+            let mut store = connection.shared.lock();
             let old = store.value(key).to_vec();
             let effect = commands::step(&old, command)?;
             store.put(key, value.clone());
             drop(store);
             window();
-            let mut store = session.shared.lock();
+            let mut store = connection.shared.lock();
             if effect.reply != TRUE && store.value(key) == value {
                 store.put(key, old);
             }
@@ -117,11 +118,11 @@ pub(super) const FAULTS: &[Fault] = &[
     concurrent(
         "torn-read",
         "get copies a value over 4 KiB in two halves",
-        Unlocked(|session, key, command| {
+        Unlocked(|connection, key, command| {
             let Get = command else { return None };
-            let mut value = Some(read(session, key)).filter(|value| value.len() > 4096)?;
+            let mut value = Some(read(connection, key)).filter(|value| value.len() > 4096)?;
             window();
-            let (later, half) = (read(session, key), value.len() / 2);
+            let (later, half) = (read(connection, key), value.len() / 2);
             if later.len() == value.len() {
                 value[half..].copy_from_slice(&later[half..]);
             }
@@ -131,20 +132,20 @@ pub(super) const FAULTS: &[Fault] = &[
     concurrent(
         "reply-buffer-shared",
         "gets of any keys pass through one buffer",
-        Unlocked(|session, key, command| {
+        Unlocked(|connection, key, command| {
             let Get = command else { return None };
-            let value = read(session, key);
-            session.shared.lock().memo = value;
+            let value = read(connection, key);
+            connection.shared.lock().memo = value;
             window();
-            Some(session.shared.lock().memo.clone())
+            Some(connection.shared.lock().memo.clone())
         }),
     ),
     concurrent(
         "read-joins-earlier-read",
         "a get takes the answer of one in progress, though a write came between",
-        Unlocked(|session, key, command| {
+        Unlocked(|connection, key, command| {
             let Get = command else { return None };
-            let mut store = session.shared.lock();
+            let mut store = connection.shared.lock();
             let entry = store.entries.get_mut(key)?;
             if !entry.memo.is_empty() {
                 return Some(entry.memo.clone());
@@ -152,19 +153,19 @@ pub(super) const FAULTS: &[Fault] = &[
             entry.memo = entry.value.clone();
             drop(store);
             window();
-            Some(std::mem::take(&mut session.shared.lock().entries.get_mut(key)?.memo))
+            Some(std::mem::take(&mut connection.shared.lock().entries.get_mut(key)?.memo))
         }),
     ),
     concurrent(
         "inserts-collide",
         "of two new keys inserted at the same moment, one is lost",
-        Unlocked(|session, key, command| {
+        Unlocked(|connection, key, command| {
             let Set { value } = command else { return None };
-            let mut store = session.shared.lock();
+            let mut store = connection.shared.lock();
             (store.value(key) == NULL).then(|| store.memo = key.into())?;
             drop(store);
             window();
-            let mut store = session.shared.lock();
+            let mut store = connection.shared.lock();
             if store.memo == key {
                 store.put(key, value.clone());
             }
@@ -178,15 +179,15 @@ fn window() {
     thread::yield_now();
 }
 
-fn read(session: &Session, key: &[u8]) -> Vec<u8> {
-    session.shared.lock().value(key).to_vec()
+fn read(connection: &Connection, key: &[u8]) -> Vec<u8> {
+    connection.shared.lock().value(key).to_vec()
 }
 
-fn read_then_write(session: &Session, key: &[u8], command: &Command) -> Option<Vec<u8>> {
-    let effect = commands::step(&read(session, key), command)?;
+fn read_then_write(connection: &Connection, key: &[u8], command: &Command) -> Option<Vec<u8>> {
+    let effect = commands::step(&read(connection, key), command)?;
     if let Some(value) = effect.write {
         window();
-        session.shared.lock().put(key, value);
+        connection.shared.lock().put(key, value);
     }
     Some(effect.reply)
 }

@@ -6,7 +6,7 @@ use lockstep_model::commands::Command::{Add, Cas, Delete, Get, Increment, Set};
 use lockstep_model::commands::{FALSE, NULL, TRUE};
 
 use super::{Fault, damage, sequential};
-use crate::session::Hook::Step;
+use crate::connection::Hook::Step;
 
 pub(super) const FAULTS: &[Fault] = &[
     sequential(
@@ -142,10 +142,12 @@ pub(super) const FAULTS: &[Fault] = &[
         "miss-cached-per-connection",
         "a connection remembers its last miss until it writes",
         Step(|step| match step.command {
-            Get if step.session.memo.contains_key(step.key) => step.reply = NULL.into(),
-            Get if step.reply == NULL => step.session.memo = [(step.key.into(), Vec::new())].into(),
+            Get if step.connection.memo.contains_key(step.key) => step.reply = NULL.into(),
+            Get if step.reply == NULL => {
+                step.connection.memo = [(step.key.into(), Vec::new())].into()
+            }
             Get => {}
-            _ => step.session.memo.clear(),
+            _ => step.connection.memo.clear(),
         }),
     ),
     sequential(
@@ -156,10 +158,10 @@ pub(super) const FAULTS: &[Fault] = &[
                 Increment { step: by } if step.write.is_some() => {
                     [step.key, format!("{by:?}").as_bytes()].concat()
                 }
-                _ => return step.session.memo.clear(),
+                _ => return step.connection.memo.clear(),
             };
-            step.session.memo.retain(|earlier, _| *earlier == request);
-            let repeats = step.session.memo.entry(request).or_default();
+            step.connection.memo.retain(|earlier, _| *earlier == request);
+            let repeats = step.connection.memo.entry(request).or_default();
             repeats.push(0);
             if repeats.len() == 3 {
                 step.sum_is(step.entry.value.clone());
@@ -240,7 +242,7 @@ pub(super) const FAULTS: &[Fault] = &[
         "with over 64 connections open, add always wins",
         Step(|step| {
             if let Add { value } = step.command
-                && step.session.shared.connections.load(Ordering::SeqCst) > 64
+                && step.connection.shared.connections.load(Ordering::SeqCst) > 64
             {
                 (step.reply, step.write) = (TRUE.into(), Some(value.clone()));
             }

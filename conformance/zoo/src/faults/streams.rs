@@ -2,51 +2,54 @@
 
 use std::mem;
 
-use lockstep_model::commands::Command::Get;
+use lockstep_model::commands::Command::{Add, Get, Set};
 use lockstep_model::commands::{NULL, TRUE};
-use lockstep_wire::frame::{self, HEADER_BYTES, PING};
-use lockstep_wire::{Command, Decoder};
+use lockstep_model::frame::Framing::V1;
+use lockstep_model::frame::{HEADER_BYTES, PING};
+use lockstep_model::request::{Request, interpret};
 
 use super::{Fault, contains, damage, sequential};
-use crate::session::Event::{Closed, Flush, Frame, Opened, Read, Refused};
-use crate::session::Hook::{Event, Step};
+use crate::connection::Event::{Closed, Flush, Frame, Opened, Read, Refused};
+use crate::connection::Hook::{Event, Step};
 
 pub(super) const FAULTS: &[Fault] = &[
     sequential(
         "header-after-frame-dropped",
         "part of a header that follows a whole frame in one read is dropped",
-        Event(|session, event| {
-            if matches!(event, Frame(_)) && session.input.len() - session.consumed < HEADER_BYTES {
-                session.input.truncate(session.consumed);
+        Event(|connection, event| {
+            if matches!(event, Frame(_))
+                && connection.input.len() - connection.consumed < HEADER_BYTES
+            {
+                connection.input.truncate(connection.consumed);
             }
         }),
     ),
     sequential(
         "lone-last-byte-lost",
         "a frame whose last byte comes alone is parsed without it",
-        Event(|session, event| {
+        Event(|connection, event| {
             if matches!(event, Read(1))
-                && frame::claimed_length(&session.input) == Some(session.input.len())
+                && V1.claimed_length(&connection.input) == Some(connection.input.len())
             {
-                session.input.pop();
-                session.input.push(0);
+                connection.input.pop();
+                connection.input.push(0);
             }
         }),
     ),
     sequential(
         "split-ping-refused",
         "a ping is recognised only if it comes in one read",
-        Event(|session, event| {
-            if matches!(event, Read(..8)) && session.input.get(HEADER_BYTES..) == Some(PING) {
-                session.input[HEADER_BYTES] = b'?';
+        Event(|connection, event| {
+            if matches!(event, Read(..8)) && connection.input.get(HEADER_BYTES..) == Some(PING) {
+                connection.input[HEADER_BYTES] = b'?';
             }
         }),
     ),
     sequential(
         "ping-ends-the-read",
         "frames behind a ping wait for the next read",
-        Event(|session, event| {
-            session.is_paused |= matches!(event, Frame(payload) if payload == PING);
+        Event(|connection, event| {
+            connection.is_paused |= matches!(event, Frame(payload) if payload == PING);
         }),
     ),
     sequential(
@@ -63,41 +66,41 @@ pub(super) const FAULTS: &[Fault] = &[
     sequential(
         "full-read-buffer-stalls",
         "a frame of exactly 8192 bytes waits for more",
-        Event(|session, event| {
-            session.is_paused |= matches!(event, Read(_))
-                && session.input.len() == 8192
-                && frame::claimed_length(&session.input) == Some(8192);
+        Event(|connection, event| {
+            connection.is_paused |= matches!(event, Read(_))
+                && connection.input.len() == 8192
+                && V1.claimed_length(&connection.input) == Some(8192);
         }),
     ),
     sequential(
         "frame-limit-8-mib",
         "frames over 8 MiB close the connection",
-        Event(|session, event| {
-            session.is_closing |=
-                matches!(event, Read(_)) && frame::claimed_length(&session.input) > Some(8 << 20);
+        Event(|connection, event| {
+            connection.is_closing |=
+                matches!(event, Read(_)) && V1.claimed_length(&connection.input) > Some(8 << 20);
         }),
     ),
     sequential(
         "256-frames-a-read",
         "after 256 frames of one read, the rest wait for the next",
-        Event(|session, event| {
-            session.is_paused |= matches!(event, Frame(_)) && session.replies.len() == 255;
+        Event(|connection, event| {
+            connection.is_paused |= matches!(event, Frame(_)) && connection.replies.len() == 255;
         }),
     ),
     sequential(
         "small-replies-overtake",
         "replies over 32 KiB are sent after the small ones of their batch",
-        Event(|session, event| {
+        Event(|connection, event| {
             if matches!(event, Flush) {
-                session.replies.sort_by_key(|reply| reply.len() > 32 << 10);
+                connection.replies.sort_by_key(|reply| reply.len() > 32 << 10);
             }
         }),
     ),
     sequential(
         "second-large-reply-damaged",
         "two replies over 64 KiB in one batch share a buffer",
-        Event(|session, event| {
-            let mut large = session.replies.iter_mut().filter(|reply| reply.len() > 64 << 10);
+        Event(|connection, event| {
+            let mut large = connection.replies.iter_mut().filter(|reply| reply.len() > 64 << 10);
             if matches!(event, Flush)
                 && let Some(second) = large.nth(1)
             {
@@ -109,12 +112,12 @@ pub(super) const FAULTS: &[Fault] = &[
         "gets-in-a-batch-merged",
         "a get reuses the answer to an earlier one in its batch, across a write",
         Step(|step| {
-            if step.session.replies.is_empty() {
-                step.session.memo.clear();
+            if step.connection.replies.is_empty() {
+                step.connection.memo.clear();
             }
             if *step.command == Get {
                 step.reply = step
-                    .session
+                    .connection
                     .memo
                     .entry(step.key.into())
                     .or_insert(mem::take(&mut step.reply))
@@ -125,91 +128,92 @@ pub(super) const FAULTS: &[Fault] = &[
     sequential(
         "closes-after-10000-frames",
         "a connection is closed after 10,000 frames",
-        Event(|session, event| {
-            session.is_closing |= matches!(event, Flush) && session.frames >= 10_000;
+        Event(|connection, event| {
+            connection.is_closing |= matches!(event, Flush) && connection.frames >= 10_000;
         }),
     ),
     sequential(
         "refusal-drops-earlier-replies",
         "a refusal discards the unsent replies before it",
-        Event(|session, event| {
+        Event(|connection, event| {
             if matches!(event, Refused) {
-                session.replies.drain(..session.replies.len().saturating_sub(1));
+                connection.replies.drain(..connection.replies.len().saturating_sub(1));
             }
         }),
     ),
     sequential(
         "runs-past-a-refusal",
         "a set behind a refused frame is applied, unanswered",
-        Event(|session, event| {
+        Event(|connection, event| {
             if matches!(event, Refused)
                 && let Ok(Some(next)) =
-                    frame::take(&mut &session.input[session.consumed..], usize::MAX)
+                    V1.take(&mut &connection.input[connection.consumed..], usize::MAX)
                 && let Some((key, value)) = as_set(next)
             {
-                session.shared.lock().put(&key, value);
+                connection.shared.lock().put(&key, value);
             }
         }),
     ),
     sequential(
         "refusal-undoes-last-set",
         "a refusal deletes the key that its connection last set",
-        Event(|session, event| match event {
+        Event(|connection, event| match event {
             Frame(payload) => {
                 if let Some(set) = as_set(payload) {
-                    session.memo = [set].into();
+                    connection.memo = [set].into();
                 }
             }
-            Refused => {
-                session.memo.keys().for_each(|key| session.shared.lock().put(key, NULL.into()))
-            }
+            Refused => connection
+                .memo
+                .keys()
+                .for_each(|key| connection.shared.lock().put(key, NULL.into())),
             _ => {}
         }),
     ),
     sequential(
         "cut-off-set-applied",
         "a set that lacks only its last byte is applied at the disconnect",
-        Event(|session, event| {
+        Event(|connection, event| {
             if matches!(event, Closed)
-                && let Some(payload) = session.input.get(HEADER_BYTES..)
-                && frame::claimed_length(&session.input) == Some(session.input.len() + 1)
+                && let Some(payload) = connection.input.get(HEADER_BYTES..)
+                && V1.claimed_length(&connection.input) == Some(connection.input.len() + 1)
                 && let Some((key, value)) = as_set(&[payload, b"}"].concat())
             {
-                session.shared.lock().put(&key, value);
+                connection.shared.lock().put(&key, value);
             }
         }),
     ),
     sequential(
         "half-frame-inherited",
         "a new connection gets the half frame that a closed one left",
-        Event(|session, event| match event {
-            Closed if !session.is_closing && !session.input.is_empty() => {
-                session.shared.lock().memo = mem::take(&mut session.input);
+        Event(|connection, event| match event {
+            Closed if !connection.is_closing && !connection.input.is_empty() => {
+                connection.shared.lock().memo = mem::take(&mut connection.input);
             }
-            Opened => session.input = mem::take(&mut session.shared.lock().memo),
+            Opened => connection.input = mem::take(&mut connection.shared.lock().memo),
             _ => {}
         }),
     ),
     sequential(
         "add-ends-with-connection",
         "a key that a connection's last request added goes when it closes",
-        Event(|session, event| match event {
+        Event(|connection, event| match event {
             Frame(payload) => {
-                let request = Decoder::default().decode(payload).ok();
-                let added = request.filter(|request| matches!(request.command, Command::Add(_)));
-                session.memo =
-                    added.map(|request| (request.key.into(), TRUE.into())).into_iter().collect();
+                connection.memo.clear();
+                if let Request::Command { key, command: Add { .. } } = interpret(payload) {
+                    connection.memo.insert(key, TRUE.into());
+                }
             }
-            Closed => {
-                session.memo.keys().for_each(|key| session.shared.lock().put(key, NULL.into()))
-            }
+            Closed => connection
+                .memo
+                .keys()
+                .for_each(|key| connection.shared.lock().put(key, NULL.into())),
             _ => {}
         }),
     ),
 ];
 
 fn as_set(payload: &[u8]) -> Option<(Vec<u8>, Vec<u8>)> {
-    let request = Decoder::default().decode(payload).ok()?;
-    let Command::Set(value) = request.command else { return None };
-    Some((request.key.into(), value.into()))
+    let Request::Command { key, command: Set { value } } = interpret(payload) else { return None };
+    Some((key, value))
 }

@@ -1,0 +1,138 @@
+//! The form for a terminal. The alternate flag, `{:#}`, adds colour.
+
+use std::fmt::{Display, Formatter, Result};
+use std::io::Write;
+
+use anstyle::{AnsiColor, Style};
+
+use super::overview::VERDICTS;
+use super::tally::Tally;
+use crate::run::{CaseResult, Fact, Failure, Partial, Report, Role, Status};
+use crate::text::{abbreviate, printable};
+use crate::vector::Requirement;
+
+/// One fault often fails many cases. The first of each group is shown in full, for so many groups.
+const FULL_FAILURES: usize = 8;
+const NAMED_PER_GROUP: usize = 6;
+
+const GOOD: Style = AnsiColor::Green.on_default();
+const BAD: Style = AnsiColor::Red.on_default();
+const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
+
+fn paint(out: &Formatter<'_>, style: Style, text: &str) -> String {
+    if out.alternate() { format!("{style}{text}{style:#}") } else { text.to_owned() }
+}
+
+impl Display for CaseResult {
+    fn fmt(&self, out: &mut Formatter<'_>) -> Result {
+        let title = format!("{}: {}", self.name, printable(&self.headline()));
+        writeln!(out, "{}", paint(out, Style::new().bold(), &title))?;
+        Body(self).fmt(out)
+    }
+}
+
+/// What stands below a case's title.
+pub(super) struct Body<'c>(pub &'c CaseResult);
+
+impl Display for Body<'_> {
+    fn fmt(&self, out: &mut Formatter<'_>) -> Result {
+        let Requirement { name, level, text, .. } = self.0.requirement;
+        writeln!(out, "  {name} ({level}): {text}")?;
+        self.0.failure.iter().try_for_each(|failure| failure.fmt(out))
+    }
+}
+
+/// Everything but the summary, indented.
+impl Display for Failure {
+    fn fmt(&self, out: &mut Formatter<'_>) -> Result {
+        if !self.exchange.is_empty() {
+            writeln!(out)?;
+            self.exchange
+                .iter()
+                .try_for_each(|line| writeln!(out, "    {}", printable(&line.line())))?;
+            writeln!(out)?;
+        }
+        self.facts().try_for_each(|Fact(label, role, shown)| {
+            let style = match role {
+                Role::Expected => GOOD,
+                Role::Actual => BAD,
+                _ => Style::new(),
+            };
+            writeln!(out, "  {label:<9} {}", paint(out, style, &printable(&shown.text)))
+        })
+    }
+}
+
+impl Display for Report {
+    fn fmt(&self, out: &mut Formatter<'_>) -> Result {
+        if let Some(loss) = &self.loss {
+            writeln!(out, "{} {}\n", paint(out, BAD.bold(), "FAIL"), printable(loss))?;
+        }
+        let seed = self.seed.map(|seed| format!(", seed {seed}")).unwrap_or_default();
+        writeln!(out, "lockstep {}: {}{seed}\n", self.suite, printable(&self.target))?;
+        self.write_failures(out)?;
+        for case in self.with_status(Status::Allowed) {
+            let how = abbreviate(&printable(&case.headline()), 160);
+            writeln!(out, "{} {}: {how}", paint(out, DOUBTFUL, "ALLOWED"), case.name)?;
+        }
+        Tally::by_level(&self.cases)
+            .try_for_each(|(level, tally)| writeln!(out, "{level:<7} {tally}"))?;
+        self.remarks().iter().try_for_each(|remark| writeln!(out, "{}", printable(remark)))?;
+        let style = [GOOD, BAD, DOUBTFUL][usize::from(self.exit_status())].bold();
+        let partial = self.partial.as_ref().map(|it| format!(". {it}")).unwrap_or_default();
+        writeln!(
+            out,
+            "\n{}: {}{partial}",
+            paint(out, style, VERDICTS[usize::from(self.exit_status())]),
+            effort(self)
+        )
+    }
+}
+
+impl Report {
+    /// Writes the terminal form to standard output, in colour only if that is a terminal.
+    pub fn print(&self) {
+        // A reader that has gone, such as `head`, must not change the exit status.
+        let _ = anstream::stdout().write_all(format!("{self:#}").as_bytes());
+    }
+
+    fn write_failures(&self, out: &mut Formatter<'_>) -> Result {
+        let fail = paint(out, BAD.bold(), "FAIL");
+        for (index, group) in self.failure_groups().iter().enumerate() {
+            let (first, others) = (group[0], &group[1..]);
+            write!(out, "{fail} ")?;
+            if index < FULL_FAILURES {
+                first.fmt(out)?;
+            } else {
+                writeln!(out, "{}: {}", first.name, printable(&first.headline()))?;
+            }
+            writeln!(out, "{}", likewise(others))?;
+        }
+        self.complaints().try_for_each(|line| writeln!(out, "{fail} {}\n", printable(&line)))
+    }
+}
+
+impl Display for Partial {
+    fn fmt(&self, out: &mut Formatter<'_>) -> Result {
+        let (unjudged, all, in_part) =
+            (self.unjudged.len(), self.requirements, self.judged_in_part.len());
+        write!(
+            out,
+            "This verdict is partial, as the server is live: {unjudged} of {all} requirements could not be judged, and {in_part} more only in part. To judge them, run a copy of the server and pass --disposable."
+        )
+    }
+}
+
+pub(super) fn effort(report: &Report) -> String {
+    format!("{} operations checked in {:.1} s", report.operations(), report.seconds)
+}
+
+/// The line that names the rest of a group, if there is any.
+pub(super) fn likewise(others: &[&CaseResult]) -> String {
+    let mut names: Vec<String> =
+        others.iter().take(NAMED_PER_GROUP).map(|case| case.name.clone()).collect();
+    if others.len() > NAMED_PER_GROUP {
+        names.push(format!("and {} more", others.len() - NAMED_PER_GROUP));
+    }
+    if names.is_empty() { String::new() } else { format!("  likewise  {}\n", names.join(", ")) }
+}
