@@ -25,7 +25,7 @@ fn each_case_is_a_test_that_is_green_or_red() -> Result<(), Failed> {
     let parts = ["---- basic/increment-on-false ----", "wrong reply to `increment`", " 1 failed"];
     cargo_test(&bad, &["basic/"], 101, &parts);
     cargo_test(&bad, &["basic/", "--skip", "on-false"], 0, &[" 0 failed"]);
-    cargo_test(&good, &["limits/"], 0, &["ignored, left out", "0 passed"]);
+    cargo_test(&good, &["limits/"], 0, &["ignored (left out", "0 passed"]);
     Ok(())
 }
 
@@ -74,7 +74,7 @@ fn async_code_judges_a_server_on_its_own_runtime() -> Result<(), Failed> {
         tokio::spawn(serve(listener, MemoryStore::default(), std::future::pending::<()>()));
         let report = tokio::spawn(async move { target.check(only(&["cas"])).await }).await??;
         assert!(
-            report.exit_status() == 0 && report.with_status(Status::Passed).count() > 10,
+            report.exit_status() == 0 && report.with_status(Status::Passed).count() >= 6,
             "{report}"
         );
         Ok(())

@@ -1,4 +1,5 @@
-//! Where the store keeps things. docs/foundationdb.md describes this layout, which later releases must read.
+//! Where the store keeps things. docs/run-the-server.md describes this layout, which later
+//! releases must read.
 
 use std::ops::Range;
 
