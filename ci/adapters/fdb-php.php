@@ -32,33 +32,40 @@ function setInTransaction(Database $database, string $key, string $value, int $c
             return $refusal;
         }
     });
-    $refusal === null || throw $refusal;
+    if ($refusal !== null) {
+        throw $refusal;
+    }
 }
 
 function answer(Database $database, string $call, string ...$words): string
 {
     [$via, $chunkSize] = $call === 'set' ? array_splice($words, 0, 2) : [null, null];
-    [$key, $second] = [...array_map(bytes(...), $words), null];
+    [$key, $second] = [...array_map('bytes', $words), null];
     $read = function (ReadTransaction $reader) use ($key): string {
         $value = $reader->getValueChunked($key);
         return $value === null ? 'missing' : 'value ' . word($value);
     };
     $row = fn (KeyValue $row): string => ' ' . word($row->key) . ' ' . word($row->value);
-    return match ($via ?? $call) {
-        'atomic', 'swap' => $database->setValueChunked($key, $second, (int) $chunkSize, $via === 'atomic'),
-        'transaction' => setInTransaction($database, $key, $second, (int) $chunkSize),
-        'get' => $database->transact($read),
-        'snapshot' => $database->readTransact($read),
-        'delete' => $database->deleteValueChunked($key),
-        'put' => $database->set($key, $second),
-        'clear' => $database->clearRange($key, $second),
-        'rows' => 'rows' . implode(array_map($row, $database->getRangeAll($key, $second))),
-    } ?? 'ok';
+    $calls = [
+        'atomic' => fn () => $database->setValueChunked($key, $second, (int) $chunkSize, true),
+        'swap' => fn () => $database->setValueChunked($key, $second, (int) $chunkSize, false),
+        'transaction' => fn () => setInTransaction($database, $key, $second, (int) $chunkSize),
+        'get' => fn (): string => $database->transact($read),
+        'snapshot' => fn (): string => $database->readTransact($read),
+        'delete' => fn () => $database->deleteValueChunked($key),
+        'put' => fn () => $database->set($key, $second),
+        'clear' => fn () => $database->clearRange($key, $second),
+        'rows' => fn (): string => 'rows' . implode(array_map($row, $database->getRangeAll($key, $second))),
+    ];
+    return $calls[$via ?? $call]() ?? 'ok';
 }
 
 ini_set('display_errors', 'stderr');
 ini_set('memory_limit', '-1');
-require $argv[1] ?? throw new InvalidArgumentException('usage: php fdb-php.php AUTOLOADER');
+if (!isset($argv[1])) {
+    throw new InvalidArgumentException('usage: php fdb-php.php AUTOLOADER');
+}
+require $argv[1];
 FoundationDB::apiVersion(730);
 $database = FoundationDB::open();
 
@@ -69,11 +76,8 @@ while (($line = fgets(STDIN)) !== false) {
     } catch (ChunkedValueTooLargeException $error) {
         echo "too-large $error->valueSize $error->maxSize\n";
     } catch (Exception $error) {
-        $kind = match (true) {
-            $error instanceof ChunkedValueCorruptedException => 'corrupted',
-            $error instanceof InvalidArgumentException => 'invalid',
-            default => 'error',
-        };
+        $kind = $error instanceof InvalidArgumentException ? 'invalid' : 'error';
+        $kind = $error instanceof ChunkedValueCorruptedException ? 'corrupted' : $kind;
         // A message may quote a binary key.
         echo $kind, ' ', addcslashes($error->getMessage(), "\0..\37\177..\377"), "\n";
     }

@@ -8,7 +8,8 @@
 
 declare(strict_types=1);
 
-function value(mixed $value): string
+/** @param mixed $value */
+function value($value): string
 {
     return 'value ' . bin2hex(serialize($value));
 }
@@ -16,19 +17,17 @@ function value(mixed $value): string
 /** Reads each result as an application does: `if ($client->add(...))`. */
 function answer(object $client, string $call, string ...$words): string
 {
-    $arguments = array_map(fn (string $word): mixed => unserialize(hex2bin($word)), $words);
+    $arguments = array_map('unserialize', array_map('hex2bin', $words));
     $method = ['get' => '__get', 'set' => '__set', 'delete' => '__unset'][$call] ?? $call;
     try {
         $result = $client->$method(...$arguments);
     } catch (Exception $error) {
         return 'error ' . strtr($error->getMessage(), "\r\n", '  ');
     }
-    return match ($call) {
-        'get' => value($result),
-        'set', 'delete' => 'ok',
-        'add', 'cas' => $result ? 'true' : 'false',
-        'increment' => $result === false ? 'false' : value($result),
-    };
+    if ($call === 'get' || $call === 'increment' && $result !== false) {
+        return value($result);
+    }
+    return $call === 'set' || $call === 'delete' ? 'ok' : ($result ? 'true' : 'false');
 }
 
 function open(string $class, string $timeout, string $pingInterval, string ...$addresses): object
@@ -42,28 +41,41 @@ function open(string $class, string $timeout, string $pingInterval, string ...$a
 ini_set('display_errors', 'stderr');
 ini_set('log_errors', '0');
 ini_set('memory_limit', '-1');
-require $argv[1] ?? throw new InvalidArgumentException('usage: php php-client.php AUTOLOADER');
-[$class, $timer, $loop] = match (true) {
-    class_exists(localzet\Storage\Client::class) =>
-        [localzet\Storage\Client::class, localzet\Timer::class, new localzet\Server\Events\Windows()],
-    class_exists(GlobalData\Client::class) =>
-        [GlobalData\Client::class, Workerman\Timer::class, new Workerman\Events\Select()],
-    default => throw new RuntimeException("$argv[1] loads neither client"),
-};
-$timer::init($loop);
+if (!isset($argv[1])) {
+    throw new InvalidArgumentException('usage: php php-client.php AUTOLOADER');
+}
+require $argv[1];
+if (class_exists($class = localzet\Storage\Client::class)) {
+    localzet\Timer::init($loop = new localzet\Server\Events\Windows());
+} elseif (class_exists($class = GlobalData\Client::class)) {
+    $timer = class_exists(Workerman\Timer::class) ? Workerman\Timer::class : Workerman\Lib\Timer::class;
+    $timer::init($loop = new Workerman\Events\Select());
+} else {
+    throw new RuntimeException("$argv[1] loads neither client");
+}
+if (!function_exists('pcntl_signal_dispatch')) {
+    /** Before version 5, Workerman's loop calls this even where no signal is watched. */
+    function pcntl_signal_dispatch(): void
+    {
+    }
+}
+// Workerman 5 renamed every method of its loop.
+$isOld = !method_exists($loop, 'onReadable');
 
 $client = null;
-$loop->onReadable(STDIN, function () use ($class, $loop, &$client): void {
+$serve = function () use ($class, $loop, $isOld, &$client): void {
     $words = explode(' ', rtrim(fgets(STDIN) ?: exit()));
     $call = array_shift($words);
     if ($call === 'open') {
         $client = open($class, ...$words);
         echo "ok\n";
     } elseif ($call === 'idle') {
-        $loop->delay((int) $words[0] / 1000, fn (): int => print "ok\n");
+        [$seconds, $wake] = [(int) $words[0] / 1000, fn (): int => print "ok\n"];
+        $isOld ? $loop->add($seconds, $loop::EV_TIMER_ONCE, $wake) : $loop->delay($seconds, $wake);
     } elseif ($call !== 'together') {
         echo answer($client, $call, ...$words), "\n";
     }
-});
+};
+$isOld ? $loop->add(STDIN, $loop::EV_READ, $serve) : $loop->onReadable(STDIN, $serve);
 echo "lockstep-client 1\n";
-$loop->run();
+$isOld ? $loop->loop() : $loop->run();

@@ -11,23 +11,41 @@ const ACCOUNTS = 16;
 const OPENING_BALANCE = 1000;
 const RECENT_ORDERS = 30;
 
+function ensure(bool $holds, string $otherwise): void
+{
+    if (!$holds) {
+        throw new RuntimeException($otherwise);
+    }
+}
+
 final class Basket
 {
+    public array $lines;
+    protected float $total;
+    private string $token;
+
     /** @param list<object> $lines */
-    public function __construct(public array $lines, protected float $total, private string $token)
+    public function __construct(array $lines, float $total, string $token)
     {
+        [$this->lines, $this->total, $this->token] = [$lines, $total, $token];
     }
 }
 
 final class Shop
 {
     public int $requests = 0;
+    private object $client;
 
-    public function __construct(private object $client)
+    public function __construct(object $client)
     {
+        $this->client = $client;
     }
 
-    public function call(string $method, mixed ...$arguments): mixed
+    /**
+     * @param mixed ...$arguments
+     * @return mixed
+     */
+    public function call(string $method, ...$arguments)
     {
         $this->requests++;
         return $this->client->$method(...$arguments);
@@ -61,7 +79,7 @@ final class Shop
             $old = $this->call('__get', 'recent');
             $orders = array_slice([...$old['orders'], ['id' => $id, 'by' => $worker]], -RECENT_ORDERS);
         } while (!$this->call('cas', 'recent', $old, ['count' => $old['count'] + 1, 'orders' => $orders]));
-        $this->call('__get', $session) instanceof Basket or throw new RuntimeException("$session is lost");
+        ensure($this->call('__get', $session) instanceof Basket, "$session is lost");
         $this->call('__unset', $session);
     }
 
@@ -105,7 +123,7 @@ foreach (range(1, WORKERS) as $worker) {
 while (pcntl_wait($status) > 0);
 $seconds = (hrtime(true) - $started) / 1e9;
 $requests = $shop->call('__get', 'requests');
-$shop->isConsistent($before + WORKERS * (int) $each) or throw new RuntimeException('an update was lost');
+ensure($shop->isConsistent($before + WORKERS * (int) $each), 'an update was lost');
 echo json_encode([
     'requests' => $requests,
     'requests_per_second' => round($requests / $seconds),

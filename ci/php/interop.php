@@ -7,10 +7,8 @@ declare(strict_types=1);
 
 require __DIR__ . '/stock-client.php';
 
-enum Suit: string
-{
-    case Hearts = 'H';
-}
+// An enum is a syntax error before PHP 8.1.
+PHP_VERSION_ID >= 80100 && eval("enum Suit: string { case Hearts = 'H'; }");
 
 class Account
 {
@@ -30,10 +28,14 @@ final class User extends Account
     }
 }
 
-function expect(mixed $expected, mixed $actual, string $what): void
+/**
+ * @param mixed $expected
+ * @param mixed $actual
+ */
+function expect($expected, $actual, string $what): void
 {
     if (serialize($expected) !== serialize($actual)) {
-        $shown = array_map(fn (mixed $v): string => substr(serialize($v), 0, 300), [$expected, $actual]);
+        $shown = [substr(serialize($expected), 0, 300), substr(serialize($actual), 0, 300)];
         throw new RuntimeException("$what: expected $shown[0], got $shown[1]");
     }
 }
@@ -76,7 +78,7 @@ function commands(object $client): void
     expect([true, 10], [isset($client->magic), $client->magic], 'a property');
     unset($client->magic);
     expect(false, isset($client->magic), 'an unset property');
-    foreach (samples() + ['enum' => [Suit::Hearts, Suit::Hearts]] as $key => $value) {
+    foreach (samples() + (class_exists('Suit') ? ['enum' => [Suit::Hearts, Suit::Hearts]] : []) as $key => $value) {
         $client->__set($key, $value);
         expect(true, $client->cas($key, $client->__get($key), $value), "cas $key");
         expect($value, $client->__get($key), "get $key");

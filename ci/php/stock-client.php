@@ -10,9 +10,11 @@ declare(strict_types=1);
 function stockClient(string $autoloader, array $addresses): object
 {
     require $autoloader;
-    $classes = array_filter(['localzet\Storage\Client', 'GlobalData\Client'], class_exists(...));
-    $class = reset($classes) ?: throw new RuntimeException("$autoloader provides neither client");
+    $classes = array_filter(['localzet\Storage\Client', 'GlobalData\Client'], 'class_exists');
+    if (!$class = reset($classes)) {
+        throw new RuntimeException("$autoloader provides neither client");
+    }
     // A client that can load its framework's timer starts one, and that throws outside a server.
-    array_map(spl_autoload_unregister(...), spl_autoload_functions());
+    array_map('spl_autoload_unregister', spl_autoload_functions());
     return new $class($addresses);
 }

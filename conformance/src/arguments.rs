@@ -7,6 +7,7 @@ use anyhow::Result;
 use lockstep::parse_server;
 use lockstep_suite::console::parse_time;
 use lockstep_suite::report::write_files;
+use lockstep_suite::run::vector_files;
 use lockstep_suite::target::ServerSpec;
 use lockstep_suite::{Forms, Framing, Level, Options};
 
@@ -43,17 +44,17 @@ pub struct Selection {
 
 #[derive(clap::Args)]
 pub struct Cases {
-    /// Run the cases in this file instead of the built-in suite
-    #[arg(long, value_name = "FILE")]
+    /// Run the cases in this file instead of the built-in suite, or those in this folder as well as it
+    #[arg(long, value_name = "FILE|FOLDER")]
     vectors: Vec<PathBuf>,
     #[command(flatten)]
     selection: Selection,
     /// Soak: go on with the generated and concurrent cases for this long in all, such as 10m
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     duration: Option<Duration>,
-    /// Stop the usual histories after this long, so that a slow target does not make a slow run
-    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = parse_time, conflicts_with = "duration")]
-    time_limit: Duration,
+    /// Give up on the generated histories after this long, with exit status 2 [default: never]
+    #[arg(long, value_name = "TIME", value_parser = parse_time, conflicts_with = "duration")]
+    time_limit: Option<Duration>,
     /// How long to spend on making generated failures small
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = parse_time)]
     shrink_time: Duration,
@@ -75,7 +76,7 @@ pub struct Treatment {
     pub framing: Framing,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub struct ReportFiles {
     /// Also write the report as JUnit XML
     #[arg(long, value_name = "FILE")]
@@ -98,6 +99,10 @@ impl From<Treatment> for Options {
 }
 
 impl Selection {
+    pub fn inputs(&self) -> Vec<PathBuf> {
+        self.known_failures.iter().cloned().collect()
+    }
+
     pub fn over(self, rest: Options) -> Options {
         let Self { filter, skip, level, seed, fail_fast, known_failures, update_known_failures } =
             self;
@@ -115,6 +120,11 @@ impl Selection {
 }
 
 impl Cases {
+    pub fn inputs(&self) -> Vec<PathBuf> {
+        let files = self.vectors.iter().flat_map(|path| vector_files(path).unwrap_or_default());
+        files.chain(self.selection.inputs()).collect()
+    }
+
     pub fn over(self, rest: impl Into<Options>) -> Options {
         let Self { vectors, selection, duration, time_limit, shrink_time, save_to } = self;
         selection.over(Options {

@@ -10,7 +10,7 @@ use lockstep_cluster::faults::FaultOptions;
 use lockstep_cluster::matrix::MatrixOptions;
 use lockstep_suite::Framing;
 use lockstep_suite::console::parse_time;
-use lockstep_suite::target::ServerSpec;
+use lockstep_suite::target::{ServerSpec, files_among};
 use lockstep_traffic::RelayOptions;
 
 use crate::arguments::{Cases, ReportFiles, Selection, Treatment, server};
@@ -34,7 +34,7 @@ pub enum Command {
         /// The server to judge
         #[arg(default_value = "builtin", value_parser = server)]
         target: ServerSpec,
-        /// Show the requirements and their cases, and run nothing
+        /// Show the requirements and their cases, or the steps of a single case, and run nothing
         #[arg(long)]
         list: bool,
         #[command(flatten)]
@@ -47,7 +47,7 @@ pub enum Command {
     /// Judge a client, with Lockstep playing its servers
     #[command(after_help = help::CHECK_CLIENT)]
     CheckClient {
-        /// Show the requirements and their cases, and run nothing
+        /// Show the requirements and their cases, or the steps of a single case, and run nothing
         #[arg(long)]
         list: bool,
         #[command(flatten)]
@@ -70,7 +70,7 @@ pub enum Command {
     /// Judge a library for fdb-php's chunked values. On a live cluster it keeps to fresh keys of its own
     #[command(after_help = help::CHUNKS)]
     Chunks {
-        /// Show the requirements and their cases, and run nothing
+        /// Show the requirements and their cases, or the steps of a single case, and run nothing
         #[arg(long)]
         list: bool,
         #[command(flatten)]
@@ -189,4 +189,43 @@ pub enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
+}
+
+impl Command {
+    /// The files that it reads, and the reports that it writes.
+    pub fn files(&self) -> (Vec<PathBuf>, ReportFiles) {
+        let (inputs, files) = match self {
+            Command::Check { target, cases, files, .. } => {
+                ([target.paths.clone(), cases.inputs()].concat(), files)
+            }
+            Command::CheckClient { adapter, cases, files, .. } => {
+                ([files_among(adapter), cases.inputs()].concat(), files)
+            }
+            Command::Chunks { target, cases, files, .. } => {
+                ([target.paths(), cases.inputs()].concat(), files)
+            }
+            Command::Diff { a, b, cases, files, .. } => {
+                ([&*a.paths, &b.paths, &cases.inputs()].concat(), files)
+            }
+            Command::Replay { replay, files } => (replay.inputs(), files),
+            Command::Faults { selection, files, .. } => (selection.inputs(), files),
+            Command::Matrix { options: it, files } => (
+                [&it.localzet, &it.globaldata, &it.fdb_php]
+                    .into_iter()
+                    .flatten()
+                    .cloned()
+                    .collect(),
+                files,
+            ),
+            Command::Bench { targets, files, .. } => {
+                (targets.iter().flat_map(|it| it.server.paths.clone()).collect(), files)
+            }
+            Command::Record { target, shadow, known_failures, files, .. } => {
+                let servers = [target].into_iter().chain(shadow).flat_map(|server| &server.paths);
+                (servers.chain(known_failures).cloned().collect(), files)
+            }
+            _ => return Default::default(),
+        };
+        (inputs, files.clone())
+    }
 }

@@ -11,13 +11,14 @@ mod replay;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches};
 use lockstep::{ChunkTarget, Database, FdbClient, builtin_server};
 use lockstep_cluster::faults::run_faults;
 use lockstep_cluster::matrix::run_matrix;
+use lockstep_suite::report::Unwritten;
 use lockstep_suite::server::rerecord::{Rerecorded, rerecord};
 use lockstep_suite::text::printable;
-use lockstep_suite::{Options, Target, export, interrupt, server};
+use lockstep_suite::{Options, Report, Target, export, interrupt, server};
 use lockstep_traffic::record;
 
 use crate::command::{Cli, Command};
@@ -27,11 +28,29 @@ use crate::overwrite::refuse_overwriting;
 const COULD_NOT_JUDGE: u8 = 2;
 
 fn main() -> ExitCode {
-    ExitCode::from(run(Cli::parse().command).unwrap_or_else(|error| {
+    let arguments = Cli::command().get_matches();
+    let command = Cli::from_arg_matches(&arguments).unwrap_or_else(|error| error.exit()).command;
+    let suite = arguments.subcommand_name().unwrap_or_default().to_owned();
+    ExitCode::from(run_and_report(command, suite).unwrap_or_else(|error| {
         let lines: Vec<String> = format!("{error:#}").lines().map(printable).collect();
         eprintln!("lockstep: {}", lines.join("\n"));
         COULD_NOT_JUDGE
     }))
+}
+
+/// Runs `command`. If it fails, its report files say why, so that CI does not show an older run's.
+fn run_and_report(command: Command, suite: String) -> Result<u8> {
+    let (inputs, files) = command.files();
+    let recording =
+        if let Command::Record { relay, .. } = &command { relay.output.clone() } else { None };
+    refuse_overwriting(inputs.iter(), recording.iter().chain(files.paths()))?;
+    run(command).inspect_err(|error| {
+        if !error.is::<Unwritten>() {
+            let report = Report { suite, error: Some(format!("{error:#}")), ..Report::default() };
+            // The first error is the one to tell.
+            let _ = files.write(&report);
+        }
+    })
 }
 
 fn run(command: Command) -> Result<u8> {
@@ -51,22 +70,16 @@ fn run(command: Command) -> Result<u8> {
         }
         Command::Chunks { target, cases, disposable, timeout, files, .. } => {
             let options = cases.over(Options { disposable, timeout, ..Options::default() });
-            publish(&files, target.paths(), &options, || target.check(fdb, &options))
+            publish(&target.check(fdb, &options)?, &files)
         }
         Command::Replay { replay, files } => replay.run(fdb, &files),
         Command::Diff { a, b, cases, treatment, files } => {
-            let options = cases.over(treatment);
-            publish(&files, [&*a.paths, &b.paths].concat(), &options, || {
-                server::diff([&a, &b], &options)
-            })
+            publish(&server::diff([&a, &b], &cases.over(treatment))?, &files)
         }
         Command::Faults { faults, selection, files } => {
-            let options = selection.over(Options::default());
-            publish(&files, Vec::new(), &options, || run_faults(&faults, &options))
+            publish(&run_faults(&faults, &selection.over(Options::default()))?, &files)
         }
         Command::Matrix { options, files } => {
-            let inputs = [&options.localzet, &options.globaldata, &options.fdb_php];
-            refuse_overwriting(inputs.into_iter().flatten(), files.paths())?;
             let chunks = |cluster: Option<_>, adapter, options: &Options| {
                 ChunkTarget { fdb: cluster.map(Database::Containers), adapter }.check(fdb, options)
             };
@@ -76,17 +89,11 @@ fn run(command: Command) -> Result<u8> {
         }
         Command::Bench { list: true, bench, .. } => bench.listing().map(print).map(|()| 0),
         Command::Bench { targets, bench, treatment, files, .. } => {
-            refuse_overwriting(targets.iter().flat_map(|it| &it.server.paths), files.paths())?;
             let report =
                 lockstep_bench::bench(&targets, &bench, &treatment.into(), |text| print(text))?;
             files.write(&report).map(|()| report.exit_status())
         }
         Command::Record { target, shadow, known_failures, relay, treatment, files } => {
-            let inputs = [&target].into_iter().chain(&shadow).flat_map(|server| &server.paths);
-            refuse_overwriting(
-                inputs.chain(&known_failures),
-                relay.output.iter().chain(files.paths()),
-            )?;
             let has_report = shadow.is_some() || files.paths().next().is_none();
             ensure!(has_report, "only a run with --shadow has a report to write");
             let options = Options { known_failures, ..treatment.into() };
@@ -95,8 +102,7 @@ fn run(command: Command) -> Result<u8> {
             recorded.summary.iter().for_each(|line| print(format!("{}\n", printable(line))));
             if let Some(report) = &recorded.report {
                 print("\n");
-                report.print();
-                files.write(report)?;
+                publish(report, &files)?;
             }
             Ok(recorded.exit_status())
         }
@@ -122,7 +128,7 @@ fn run(command: Command) -> Result<u8> {
         Command::Export { folder } => {
             let [expanded, too_large] = export::export(&folder)?;
             print(format!(
-                "wrote vectors/, adapters/ and wire.jsonl, which holds {expanded} wire cases as bytes; {too_large} large ones are in vectors/wire only\n"
+                "wrote vectors/, adapters/, values.jsonl and wire.jsonl, which holds {expanded} wire cases as bytes; {too_large} large ones are in vectors/wire only\n"
             ));
             Ok(0)
         }

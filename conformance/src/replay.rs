@@ -39,6 +39,15 @@ pub struct Replay {
 }
 
 impl Replay {
+    pub fn inputs(&self) -> Vec<PathBuf> {
+        let server = self.target.iter().flat_map(|target| target.paths.clone());
+        server
+            .chain([self.file.clone()])
+            .chain(self.chunks.paths())
+            .chain(self.cases.inputs())
+            .collect()
+    }
+
     pub fn run(self, fdb: &FdbClient, files: &ReportFiles) -> Result<u8> {
         let Replay { file, target, chunks, model, one_by_one, cases, treatment } = self;
         let (mut options, mut lines, name) =
@@ -61,19 +70,16 @@ impl Replay {
         );
         let server = target.unwrap_or_else(builtin_server);
         if is_for_server && let Some(recording) = Recording::read(&file, lines)? {
-            let replay = || recording.replay((!model).then_some(&server), one_by_one, &options);
             return publish(
+                &recording.replay((!model).then_some(&server), one_by_one, &options)?,
                 files,
-                [&server.paths[..], std::slice::from_ref(&file)].concat(),
-                &options,
-                replay,
             );
         }
         ensure!(!model, "--model runs recordings, and {name} is an ordinary vector file");
         ensure!(file.is_file(), "{name} cannot be read twice; pass it to --vectors instead");
         options.vectors.insert(0, file);
         if is_for_chunks {
-            return publish(files, chunks.paths(), &options, || chunks.check(fdb, &options));
+            return publish(&chunks.check(fdb, &options)?, files);
         }
         let target =
             if is_for_server { Target::Server(server) } else { client(chunks.adapter, &options)? };

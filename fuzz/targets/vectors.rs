@@ -19,10 +19,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         load_vectors::<ServerSuite>(&paths).err(),
         load_vectors::<ClientSuite>(&paths).err(),
         load_vectors::<ChunkSuite>(&paths).err(),
-        Source::read(&paths[0])
-            .and_then(KnownFailures::parse)
-            .map(|it| it.reason("a/b").is_some())
-            .err(),
+        Source::read(&paths[0]).and_then(KnownFailures::parse).err(),
     ];
     for error in errors.into_iter().flatten() {
         assert!(format!("{error:#}").contains(paths[0].to_str().unwrap()), "no file in: {error:#}");

@@ -61,6 +61,16 @@ impl Target {
         select(&catalogue, options)
     }
 
+    /// The text of `--list`.
+    #[doc(hidden)]
+    pub fn listing(&self, options: &Options) -> Result<String> {
+        match self {
+            Target::Server(_) => Plan::<ServerSuite>::new(options)?.listing(options),
+            Target::Client(..) => Plan::<ClientSuite>::new(options)?.listing(options),
+            Target::Chunks(..) => Plan::<ChunkSuite>::new(options)?.listing(options),
+        }
+    }
+
     /// Runs the suite on a thread of its own, so the target may be a task of the caller's runtime.
     /// An error means that the target could not be judged. If the future is dropped, the run goes
     /// on to its end and removes its keys.

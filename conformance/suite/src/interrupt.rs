@@ -65,6 +65,14 @@ pub fn requested() -> bool {
     REQUESTED.load(Ordering::Relaxed)
 }
 
+/// Sleeps, unless the user asks to stop.
+pub fn sleep(time: Duration) {
+    let end = Instant::now() + time;
+    while let Some(left) = end.checked_duration_since(Instant::now()).filter(|_| !requested()) {
+        thread::sleep(left.min(Duration::from_millis(20)));
+    }
+}
+
 /// For a process that an application's traffic passes through: Ctrl-Z and output from the background
 /// no longer suspend it, and a limit on the size of files only fails the write.
 #[expect(unsafe_code)]

@@ -53,6 +53,8 @@ pub use options::Options;
 pub use {
     chunks::{Answer, Call, Library, LibraryClient, Via},
     report::Forms,
-    run::{Case, CaseResult, Fact, Failure, Partial, Report, Role, Shown, Span, Status, Turn},
+    run::{
+        Case, CaseResult, Fact, Failure, Finding, Partial, Report, Role, Shown, Span, Status, Turn,
+    },
     vector::{Level, Requirement},
 };

@@ -16,7 +16,7 @@ pub struct Options {
     pub skip: Vec<String>,
     /// Run only these levels. Empty means all.
     pub level: Vec<Level>,
-    /// Run the cases in these files instead of the built-in suite.
+    /// Run the cases in these files instead of the built-in suite, and those in these folders besides.
     pub vectors: Vec<PathBuf>,
     /// Decides the generated cases. Without one it is random.
     pub seed: Option<u64>,
@@ -35,8 +35,8 @@ pub struct Options {
     pub framing: Framing,
     /// Soak: go on with the generated and concurrent cases for this long in all.
     pub duration: Option<Duration>,
-    /// Stop the usual generated histories after this long.
-    pub time_limit: Duration,
+    /// Give up on the generated histories after this long. The target could then not be judged.
+    pub time_limit: Option<Duration>,
     /// How long to spend on making generated failures small.
     pub shrink_time: Duration,
     /// The folder in which to save them as vectors. By default they are not saved.
@@ -58,7 +58,7 @@ impl Default for Options {
             timeout: None,
             framing: Framing::V1,
             duration: None,
-            time_limit: Duration::from_secs(5),
+            time_limit: None,
             shrink_time: Duration::from_secs(10),
             save_to: None,
         }

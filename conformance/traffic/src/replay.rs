@@ -91,8 +91,7 @@ impl<'f> Recording<'f> {
                 break Err(reason);
             }
             let findings = comparison.findings();
-            let is_new =
-                |case: Case| case.is_selected(&run.options) && !run.is_known_failure(&case);
+            let is_new = |case: Case| case.is_selected(&run.options) && !run.known.lists(&case);
             if run.options.fail_fast && findings.failed_cases().any(is_new) {
                 break Err(GaveUp("--fail-fast".to_owned()));
             }

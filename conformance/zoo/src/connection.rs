@@ -5,12 +5,14 @@ use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
 use std::{mem, thread};
 
 use lockstep_model::commands::Command;
 use lockstep_model::frame::{Framing, frame};
 use lockstep_model::request::{Request, interpret};
 use lockstep_model::stream::next_request;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::store::{Shared, Step};
 
@@ -44,7 +46,8 @@ pub(crate) enum Event<'e> {
 }
 
 pub(crate) struct Connection {
-    hook: Hook,
+    hooks: Arc<[Hook]>,
+    stream: Arc<TcpStream>,
     pub shared: Arc<Shared>,
     /// Unparsed from `consumed` on.
     pub input: Vec<u8>,
@@ -52,6 +55,10 @@ pub(crate) struct Connection {
     /// Payloads that answer the latest read.
     pub replies: Vec<Vec<u8>>,
     pub frames: u64,
+    /// Of the latest frame.
+    pub payload: Vec<u8>,
+    /// Since the read before the latest one.
+    pub silence: Duration,
     /// Leaves the rest of `input` for after the next read.
     pub is_paused: bool,
     pub is_closing: bool,
@@ -60,10 +67,13 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub fn new(hook: Hook, shared: Arc<Shared>) -> Self {
+    pub fn new(hooks: Arc<[Hook]>, stream: TcpStream, shared: Arc<Shared>) -> Self {
         let (input, replies, memo) = Default::default();
         Self {
-            hook,
+            hooks,
+            stream: Arc::new(stream),
+            payload: Vec::new(),
+            silence: Duration::ZERO,
             shared,
             input,
             consumed: 0,
@@ -75,15 +85,24 @@ impl Connection {
         }
     }
 
-    pub fn serve(mut self, mut stream: TcpStream) -> io::Result<()> {
+    /// Whether the client has shut its sending side by now.
+    pub fn is_half_closed(&self) -> bool {
+        let watched = &mut [PollFd::new(&self.stream, PollFlags::RDHUP)];
+        poll(watched, Some(&Timespec::default())) == Ok(1)
+    }
+
+    pub fn serve(mut self) -> io::Result<()> {
+        let (socket, mut last_read) = (self.stream.clone(), Instant::now());
+        let mut stream = &*socket;
         stream.set_nodelay(true)?;
-        let output = spawn_writer(stream.try_clone()?, matches!(self.hook, Hook::Fragments));
+        let output = spawn_writer(stream.try_clone()?, matches!(self.hooks[0], Hook::Fragments));
         self.shared.connections.fetch_add(1, Ordering::SeqCst);
         self.raise(Event::Opened);
         let mut buffer = vec![0; 1 << 16];
         while !self.is_closing
             && let Ok(count @ 1..) = stream.read(&mut buffer)
         {
+            (self.silence, last_read) = (last_read.elapsed(), Instant::now());
             self.input.extend_from_slice(&buffer[..count]);
             self.raise(Event::Read(count));
             self.run_frames();
@@ -100,7 +119,11 @@ impl Connection {
     }
 
     fn raise(&mut self, event: Event<'_>) {
-        if let Hook::Event(hook) = self.hook {
+        let hook = self
+            .hooks
+            .iter()
+            .find_map(|it| if let Hook::Event(it) = it { Some(*it) } else { None });
+        if let Some(hook) = hook {
             hook(self, event);
         }
     }
@@ -115,7 +138,8 @@ impl Connection {
                     self.consumed = self.input.len() - rest.len();
                     self.frames += 1;
                     self.raise(Event::Frame(&mut payload));
-                    interpret(&payload)
+                    self.payload = payload;
+                    interpret(&self.payload)
                 }
                 Err(_) => {
                     self.consumed = self.input.len();
@@ -140,18 +164,25 @@ impl Connection {
     }
 
     fn run(&mut self, mut key: Vec<u8>, mut command: Command) -> Option<Vec<u8>> {
-        let mut tamper: fn(&mut Step<'_>) = |_| {};
-        let mut reply = None;
-        match (self.hook, &mut command) {
-            (Hook::Key(change), _) => change(&mut key),
-            (
-                Hook::Value(change),
-                Command::Set { value } | Command::Add { value } | Command::Cas { value, .. },
-            ) => change(value),
-            (Hook::Step(hook), _) => tamper = hook,
-            (Hook::Unlocked(answer), command) => reply = answer(self, &key, command),
-            _ => {}
+        let (hooks, mut reply) = (self.hooks.clone(), None);
+        for hook in hooks.iter() {
+            match (hook, &mut command) {
+                (Hook::Key(change), _) => change(&mut key),
+                (
+                    Hook::Value(change),
+                    Command::Set { value } | Command::Add { value } | Command::Cas { value, .. },
+                ) => change(value),
+                (Hook::Unlocked(answer), command) => reply = answer(self, &key, command),
+                _ => {}
+            }
         }
+        let tamper = |step: &mut Step<'_>| {
+            hooks.iter().for_each(|hook| {
+                if let Hook::Step(change) = hook {
+                    change(step)
+                }
+            });
+        };
         reply.or_else(|| self.shared.clone().lock().run(&key, &command, self, tamper))
     }
 }

@@ -1,10 +1,12 @@
 //! The list of faults.
 
 mod data;
+mod ports;
 mod pressure;
 mod races;
 mod sequences;
 mod streams;
+mod time;
 
 use std::sync::LazyLock;
 
@@ -17,8 +19,10 @@ pub enum Kind {
     Sequential,
     /// Requests that overlap in time.
     Concurrent,
-    /// Pressure on its resources, of the sort that the case with this name applies.
-    Pressure(&'static str),
+    /// The passing of time, or requests that come at the right moment.
+    Timed,
+    /// Pressure on its resources.
+    Pressure,
 }
 
 /// One way of being wrong.
@@ -35,10 +39,18 @@ pub struct Fault {
 
 /// Every fault.
 pub static FAULTS: LazyLock<Vec<&Fault>> = LazyLock::new(|| {
-    [data::FAULTS, sequences::FAULTS, streams::FAULTS, races::FAULTS, pressure::FAULTS]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        ports::FAULTS,
+        data::FAULTS,
+        sequences::FAULTS,
+        streams::FAULTS,
+        time::FAULTS,
+        races::FAULTS,
+        pressure::FAULTS,
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 });
 
 /// No fault: a suite must pass it. It is not in [`FAULTS`].

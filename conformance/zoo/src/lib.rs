@@ -38,19 +38,20 @@ pub struct Zoo {
 impl Zoo {
     /// Starts a server on a free loopback port.
     pub fn start(fault: &'static Fault) -> io::Result<Self> {
-        Self::start_on(fault, "127.0.0.1:0")
+        Self::start_on(&[fault], "127.0.0.1:0")
     }
 
-    /// Starts a server on `address`.
-    pub fn start_on(fault: &'static Fault, address: impl ToSocketAddrs) -> io::Result<Self> {
+    /// Starts a server on `address` that has all of `faults`. Two that keep notes may disturb each other.
+    pub fn start_on(faults: &[&'static Fault], address: impl ToSocketAddrs) -> io::Result<Self> {
         let listener = TcpListener::bind(address)?;
         let (address, shared) = (listener.local_addr()?, Arc::new(Shared::default()));
+        let hooks: Arc<[_]> = faults.iter().map(|fault| fault.hook).collect();
         let for_connections = shared.clone();
         let acceptor = thread::spawn(move || {
             let is_running = |_: &_| !for_connections.is_stopped.load(Ordering::SeqCst);
             for stream in listener.incoming().take_while(is_running).flatten() {
-                let connection = Connection::new(fault.hook, for_connections.clone());
-                thread::spawn(move || connection.serve(stream));
+                let connection = Connection::new(hooks.clone(), stream, for_connections.clone());
+                thread::spawn(move || connection.serve());
             }
         });
         Ok(Self { address, shared, acceptor: Some(acceptor) })

@@ -1,4 +1,4 @@
-//! `lockstep-zoo FAULT HOST:PORT` serves one fault. With no arguments it lists them.
+//! `lockstep-zoo FAULT[,FAULT] HOST:PORT` serves with those faults. With no arguments it lists them.
 
 use std::process::ExitCode;
 
@@ -13,7 +13,12 @@ fn main() -> ExitCode {
             }
             return ExitCode::SUCCESS;
         }
-        [name, address] => match find(name).map(|fault| Zoo::start_on(fault, address)) {
+        [name, address] => match name
+            .split(',')
+            .map(find)
+            .collect::<Option<Vec<_>>>()
+            .map(|all| Zoo::start_on(&all, address))
+        {
             Some(Ok(zoo)) => {
                 println!("{name} is listening on {}", zoo.address());
                 loop {

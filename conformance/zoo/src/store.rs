@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::mem;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Mutex, MutexGuard};
+use std::time::Instant;
 
 use lockstep_model::commands::{self, Command, Effect, NULL};
 
@@ -40,6 +41,7 @@ pub(crate) struct Entry {
     pub idle_commands: u64,
     /// [`Store::writes`] at the last write.
     pub written_at: u64,
+    pub written_time: Instant,
     /// For the fault's own use.
     pub memo: Vec<u8>,
 }
@@ -47,7 +49,15 @@ pub(crate) struct Entry {
 impl Default for Entry {
     fn default() -> Self {
         let (value, previous) = (NULL.into(), NULL.into());
-        Self { value, previous, writes: 0, idle_commands: 0, written_at: 0, memo: Vec::new() }
+        Self {
+            value,
+            previous,
+            writes: 0,
+            idle_commands: 0,
+            written_at: 0,
+            written_time: Instant::now(),
+            memo: Vec::new(),
+        }
     }
 }
 
@@ -106,7 +116,7 @@ impl Store {
         key: &[u8],
         command: &Command,
         connection: &mut Connection,
-        tamper: fn(&mut Step<'_>),
+        tamper: impl Fn(&mut Step<'_>),
     ) -> Option<Vec<u8>> {
         let Effect { reply, write } = commands::step(self.value(key), command)?;
         let (key, mut entry) =
@@ -131,6 +141,7 @@ impl Store {
         if entry.previous.len() > 1 << 16 {
             entry.previous = NULL.into();
         }
+        entry.written_time = Instant::now();
         (entry.writes, entry.idle_commands, entry.written_at) = (entry.writes + 1, 0, self.writes);
     }
 }

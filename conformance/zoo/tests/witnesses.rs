@@ -74,6 +74,19 @@ fn witness(name: &str) -> Vec<Act> {
     let middle = |byte: &str| ["x".repeat(70), byte.into(), "x".repeat(70)].concat();
     let (one, two, fill) = (put("i:1;"), put("i:2;"), |count| each(count, |key| set(key, "i:1;")));
     match name {
+        "increment-creates-key" => batch(&[increment("i:1;")]),
+        "null-counts-as-present" => batch(&[put("N;"), add("i:1;")]),
+        "length-in-characters" => stores(&text("é")),
+        "digest-of-text-as-sent" => batch(&[put("i:+1;"), cas("i:1;", "N;")]),
+        "short-read" => cut(one.clone(), 9),
+        "nearly-a-list-sorted" => stores(b"a:2:{i:1;i:10;i:0;i:20;}"),
+        "float-kept-in-32-bits" => stores(b"d:0.10000000149011612;"),
+        "word-none-is-null" => stores(&text("None")),
+        "delete-undone-while-growing" => then_get(&[one, fill(2050), delete()]),
+        "increment-lost-while-shrinking" => {
+            let deletes = each(800, |key| frame(&stock::delete(&text(key))));
+            then_get(&[one, fill(1030), deletes, increment("i:1;")])
+        }
         "key-cut-at-250" => twins(&[b'x'; 250], &[b'x'; 251]),
         "key-ends-at-nul" => twins(b"a\0b", b"a\0c"),
         "key-ignores-case" => twins(b"a", b"A"),
@@ -213,7 +226,7 @@ fn no_fault_shows_in_ordinary_use() {
     let requests =
         [add("i:1;"), increment("i:2;"), cas("i:3;", text("v")), get("k"), delete(), get("x")];
     let replies = ["b:1;", "i:3;", "b:1;", "s:1:\"v\";", "b:1;", "N;"].map(raw).concat();
-    for fault in FAULTS.iter().copied().chain([&CORRECT]) {
+    for fault in FAULTS.iter().copied().filter(|it| it.kind != Kind::Timed).chain([&CORRECT]) {
         let received = transcript(fault, &[Send(0, requests.concat())], Duration::ZERO);
         assert_eq!(received[0], replies, "{}", fault.name);
     }

@@ -1,7 +1,6 @@
 //! Writers and readers on one key at once, under the linearizability checker.
 
 use std::cell::{Cell, RefCell};
-use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use futures_util::future::join_all;
@@ -12,24 +11,40 @@ use super::library::Caller;
 use super::play::Play;
 use super::print::Printer;
 use super::protocol::{Answer, Call, Via};
+use super::situations::OVER_LONGER;
 use super::step::{Allowed, Step, all_rows};
 use crate::interrupt;
 use crate::namespace::Namespace;
-use crate::run::{Failure, Judged, Shown, Span, Turn, Verdict};
+use crate::run::{Avoided, Failure, Judged, Shown, Situations, Span, Turn, Verdict};
 use crate::text::fill;
 
-const DURATION: Duration = Duration::from_millis(400);
 const READERS: usize = 2;
+const DELETES: [&str; 3] = ["delete", "delete-on-value", "delete-on-missing"];
 const SHOWN_WRITES: usize = 6;
 
 /// Who writes what in one case.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Race {
+pub(super) struct Contest {
     pub writers: usize,
     /// What they choose from. `None` is a delete.
     pub calls: [Option<Via>; 4],
     /// Whether values take several transactions.
     pub is_large: bool,
+    pub has_equal_lengths: bool,
+}
+
+impl Contest {
+    /// Those that it can keep out of.
+    pub fn situations(self) -> Situations {
+        let deletes = self.calls.contains(&None).then_some(DELETES).into_iter().flatten();
+        deletes.chain([OVER_LONGER]).map(|situation| (situation.to_owned(), 0)).collect()
+    }
+
+    pub fn avoiding(self, avoided: &Avoided) -> Self {
+        let may_delete = !DELETES.iter().any(|situation| avoided.all.contains(*situation));
+        let calls = self.calls.map(|call| if may_delete { call } else { call.or(self.calls[0]) });
+        Contest { calls, has_equal_lengths: avoided.all.contains(OVER_LONGER), ..self }
+    }
 }
 
 /// A value that names the write that made it in its first four bytes, and differs from the next 250 in every other.
@@ -112,7 +127,7 @@ fn describe(event: &Event) -> String {
 }
 
 struct Arena<'a> {
-    race: Race,
+    race: Contest,
     namespace: &'a Namespace,
     history: RefCell<Vec<Event>>,
     /// Clients are driven from one thread, so a counter orders all events.
@@ -124,7 +139,7 @@ struct Arena<'a> {
 pub(super) async fn run(
     client: &mut Caller,
     namespace: &Namespace,
-    race: Race,
+    race: Contest,
     seed: u64,
 ) -> Judged {
     let mut clients = Vec::from_fn(race.writers + READERS, |_| client.sibling());
@@ -142,11 +157,11 @@ pub(super) async fn run(
         writing: race.writers.into(),
         verdict: None.into(),
     };
-    let end = Instant::now() + DURATION;
     let mut random = Rng::with_seed(seed);
-    let compete = |(id, client)| arena.compete(id, client, random.fork(), end);
+    let compete = |(id, client)| arena.compete(id, client, random.fork());
     join_all(clients.iter_mut().enumerate().map(compete)).await;
-    client.calls += clients.iter().map(|sibling| sibling.calls).sum::<u64>();
+    // The readers read for as long as the writers write, so their calls are not a fixed amount of work.
+    client.calls += clients[..race.writers].iter().map(|writer| writer.calls).sum::<u64>();
     arena.verdict.take().map_or(Ok(()), Err)?;
     let last = arena.perform(clients.len(), client, Input::Get, &mut random).await?;
     arena.check()?;
@@ -162,15 +177,11 @@ pub(super) async fn run(
 }
 
 impl Arena<'_> {
-    async fn compete(&self, id: usize, client: &mut Caller, mut random: Rng, end: Instant) {
+    async fn compete(&self, id: usize, client: &mut Caller, mut random: Rng) {
         let is_writer = id < self.race.writers;
-        let (fewest, most) = if self.race.is_large { (5, 100) } else { (15, 1500) };
+        let writes = if self.race.is_large { 5 } else { 360 / self.race.writers };
         for done in 0.. {
-            let is_over = if is_writer {
-                done >= most || done >= fewest && Instant::now() > end
-            } else {
-                self.writing.get() == 0
-            };
+            let is_over = if is_writer { done == writes } else { self.writing.get() == 0 };
             if is_over || self.verdict.borrow().is_some() {
                 break;
             }
@@ -186,11 +197,13 @@ impl Arena<'_> {
 
     fn next_write(&self, random: &mut Rng) -> Input {
         // Equal lengths hide a mix from the reader's own checks, and unequal ones leave tails.
-        let length = if self.race.is_large {
-            [8_400_000, 8_400_000, 12_000_000][random.usize(..3)]
+        let lengths: &[usize] = if self.race.is_large {
+            &[8_400_000, 8_400_000, 12_000_000]
         } else {
-            [8, 24, 24, 24, 37][random.usize(..5)]
+            &[24, 24, 24, 8, 37]
         };
+        let length =
+            lengths[if self.race.has_equal_lengths { 0 } else { random.usize(..lengths.len()) }];
         let value = Value { number: self.history.borrow().len() as u32, length };
         self.race.calls[random.usize(..self.race.calls.len())]
             .map_or(Input::Delete, |via| Input::Set(value, via))

@@ -80,7 +80,9 @@ impl Caller {
                 (self.client, self.calls) = (Some(client), self.calls + 1);
                 return Ok(answer);
             }
-            Ok(Err(cause)) => broken(cause),
+            Ok(Err(cause)) => {
+                Failure { crash: Some("the adapter is lost".to_owned()), ..broken(cause) }
+            }
             Err(_) => Failure { is_hang: true, ..Failure::new(NO_ANSWER) },
         };
         Err(Failure { log: client.log(), ..failure }.into())

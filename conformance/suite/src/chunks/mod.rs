@@ -9,6 +9,7 @@ mod play;
 mod print;
 mod protocol;
 mod scripting;
+mod situations;
 mod step;
 mod suite;
 mod vector;

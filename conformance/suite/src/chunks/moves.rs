@@ -58,6 +58,8 @@ enum Kind {
 enum Content {
     Fill(usize),
     Repeat(&'static [u8]),
+    /// Each chunk is all zeros, all ones, or one of two patterns, by two bits of this.
+    Blocks(u16),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -78,11 +80,11 @@ pub fn generator(family: Family) -> Generator<History> {
     let draw = move |seed: u64, round: usize, _| {
         let random = &mut Rng::with_seed(seed ^ (3 * round as u64 + family as u64) << 32);
         let keys = Vec::from_fn(pick(random, &[1, 1, 2, 4]), |_| pick(random, &KEYS));
-        let (is_large, length) = (random.u8(..12) == 0, random.usize(2..14));
+        let (is_large, length) = (random.u8(..8) == 0, random.usize(2..14));
         let next = |_| Move { key: pick(random, &keys), kind: kind(random, family, is_large) };
         Some(History { moves: Vec::from_fn(length, next), setting: family })
     };
-    Generator { draw: Box::new(draw), rounds: 300, fewest_rounds: 25, operations_a_trip: 1 }
+    Generator { draw: Box::new(draw), rounds: 150 }
 }
 
 fn kind(random: &mut Rng, family: Family, is_large: bool) -> Kind {
@@ -130,6 +132,7 @@ fn set(random: &mut Rng, is_large: bool) -> Kind {
     };
     let content = match random.u8(..4) {
         0 => Content::Repeat(pick(random, &UNITS)),
+        1 => Content::Blocks(random.u16(..)),
         _ => Content::Fill(random.usize(..251)),
     };
     Kind::Set {
@@ -170,6 +173,14 @@ impl Move {
                 let value = match content {
                     Content::Fill(seed) => fill(length, seed),
                     Content::Repeat(unit) => unit.iter().copied().cycle().take(length).collect(),
+                    Content::Blocks(kinds) => {
+                        let size = chunk_size.clamp(1, MAX_CHUNK_SIZE as i64) as usize;
+                        let blocks =
+                            [vec![0; size], vec![0xff; size], fill(size, 0), fill(size, 1)];
+                        let block =
+                            |index: usize| &blocks[usize::from(kinds >> (index % 8 * 2) & 3)];
+                        (0..).flat_map(block).copied().take(length).collect()
+                    }
                 };
                 vec![Call::Set { key: key.to_vec(), value, chunk_size, via }]
             }

@@ -99,6 +99,8 @@ impl<'p> Play<'p> {
             failure = failure.expected(Shown::cut(printer.allowed(allowed), None));
         }
         let failure = failure.actual(Shown::cut(printer.answer(answer), None));
+        // What follows a colon is a message, which is never judged.
+        let failure = failure.answering(printer.answer(answer).split(": ").take(1).collect());
         match (allowed, answer) {
             ([Allowed::Exactly(Answer::Value(due)), ..], Answer::Value(came)) => {
                 failure.parting("differs", [due, came], self.namespace)

@@ -4,21 +4,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use lockstep_model::frame::Framing;
 use tokio::runtime::{Builder, Runtime};
 
-use super::concurrent::{self, Race};
+use super::concurrent::{self, Contest};
 use super::library::{Caller, Library};
 use super::moves::{self, Family, History, Move};
 use super::play::Play;
 use super::print::Printer;
 use super::protocol::{Answer, Call, Via};
 use super::step::{Script, all_rows, clear_row, fresh_namespace};
-use super::{interop, killed_writer, scripting, vector};
+use super::{interop, killed_writer, scripting, situations, vector};
 use crate::namespace::Namespace;
 use crate::options::Options;
 use crate::run::{
-    Attempt, Case, Judged, Kind, Outcome, Plan, Report, Run, Shrinker, Stop, Subject, Suite,
-    Verdict, run_cases,
+    Attempt, Avoided, Case, Judged, Kind, Outcome, Plan, Race, Report, Run, Shrinker, Stop,
+    Subject, Suite, Verdict, Visit, run_cases,
 };
 use crate::target::with_log;
 use crate::vector::Vector;
@@ -123,11 +124,15 @@ impl Suite for ChunkSuite {
             )
         };
         let race = |name: &str, requirement, writers, calls, is_large| {
-            let race = Race { writers, calls, is_large };
-            let play = Self::shared(async move |own, _, keys, seed| {
-                concurrent::run(own, keys, race, seed).await
+            let contest = Contest { writers, calls, is_large, has_equal_lengths: false };
+            let play = Box::new(move |suite: &mut Self, attempt, avoided: &Avoided| {
+                let contest = contest.avoiding(avoided);
+                Self::shared(async move |own, _, keys, seed| {
+                    concurrent::run(own, keys, contest, seed).await
+                })(suite, attempt)
             });
-            (Case::random(format!("concurrent/{name}"), requirement), Kind::Race(play))
+            let race = Race { situations: Box::new(move |_| contest.situations()), play };
+            (Case::random(format!("concurrent/{name}"), requirement), Kind::Race(race))
         };
         let interop = |name: &str, library_writes| {
             let play = Self::shared(async move |own, peer, keys, _| match peer {
@@ -166,8 +171,12 @@ impl Suite for ChunkSuite {
         script.steps.iter().flat_map(|step| Printer(&script.namespace).lines(step)).collect()
     }
 
-    fn script(&self, history: &History) -> Script {
+    fn script(history: &History, _: Framing) -> Script {
         scripting::script(history)
+    }
+
+    fn situations(script: &Script, visit: Visit<'_>) {
+        situations::situations(script, visit);
     }
 
     fn play(&mut self, script: &Script, attempt: Attempt) -> Outcome {

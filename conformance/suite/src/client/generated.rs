@@ -12,8 +12,35 @@ use super::script::{Script, Setup, Step, Trick};
 use crate::namespace::Namespace;
 use crate::run::Generator;
 
-const CALLS: usize = 600;
+const CALLS: usize = 300;
 const KEYS: usize = 24;
+/// Keys that Redis, memcached, a file system or a language's own objects treat specially.
+const SPECIAL_KEYS: [&str; 24] = [
+    "{user1}:a",
+    "{user1}:b",
+    "a{b}c",
+    "{}",
+    "a*",
+    "a?",
+    "a b",
+    " a",
+    "a\r\n",
+    "A",
+    "a",
+    "a:b",
+    "a/b",
+    "../a",
+    "a.b",
+    "a%20",
+    "__proto__",
+    "constructor",
+    "_cache",
+    "null",
+    "true",
+    "1.0",
+    "1e3",
+    "e\u{301}",
+];
 
 pub type History = crate::run::History<Move, Setup>;
 
@@ -32,13 +59,14 @@ pub fn generator(has_closes: bool) -> Generator<History> {
             let call = draw.call(key, written.entry(key).or_insert(NULL.to_vec()));
             match (draw.0.u8(..8), draw.0.usize(..24)) {
                 (0, offset) if has_closes => Move(call, Some(Trick::Close(offset))),
+                (2, ..6) if has_closes => Move(call, Some(Trick::Reset)),
                 (1, offset) => Move(call, Some(Trick::Cut(offset))),
                 _ => Move(call, None),
             }
         });
         Some(History { moves, setting: Setup { servers: draw.0.usize(1..=6), ..Setup::default() } })
     };
-    Generator { draw: Box::new(draw), rounds: 1, fewest_rounds: 1, operations_a_trip: 1 }
+    Generator { draw: Box::new(draw), rounds: 4 }
 }
 
 pub fn script(history: &History) -> Script {
@@ -47,7 +75,7 @@ pub fn script(history: &History) -> Script {
         steps.extend(trick.clone().map(|trick| (number, Step::Trick(trick))));
         steps.push((number, Step::Calls { calls: vec![call.clone()], may_fail: false }));
         // The call after a close may be the one that finds it out.
-        if matches!(trick, Some(Trick::Close(_))) {
+        if matches!(trick, Some(Trick::Close(_) | Trick::Reset)) {
             let get = Call { name: "get", arguments: call.arguments[..1].to_vec() };
             steps.push((number, Step::Calls { calls: vec![get], may_fail: true }));
         }
@@ -109,6 +137,7 @@ impl Draw {
         match self.0.u8(..6) {
             0 => Scalar::Int(self.integer()).serialize(),
             1 => Scalar::string(self.integer().to_string().as_bytes()).serialize(),
+            2 => stock::string(SPECIAL_KEYS[self.0.usize(..SPECIAL_KEYS.len())]),
             _ => self.string(6),
         }
     }
@@ -120,7 +149,8 @@ impl Draw {
     fn number(&mut self) -> Scalar<'static> {
         let digits = self.0.u32(1..=17);
         let decimal = format!("{}e{}", self.0.i64(..) % 10i64.pow(digits), self.0.i32(-25..12));
-        match decimal.parse() {
+        match decimal.parse::<f64>() {
+            Ok(float) if self.0.u8(..8) == 0 => Scalar::Float((float as f32).into()),
             Ok(float) if self.0.bool() => Scalar::Float(float),
             _ => Scalar::Int(self.integer()),
         }
@@ -144,8 +174,12 @@ impl Draw {
             4..7 => self.string(if depth == 0 { 16 } else { 5 }),
             _ => {
                 let (count, is_list) = (self.0.i64(0..6), self.0.bool());
-                let mut text = format!("a:{count}:{{").into_bytes();
-                for index in 0..count {
+                let (mut text, mut indices) =
+                    (format!("a:{count}:{{").into_bytes(), Vec::from_iter(0..count));
+                if self.0.bool() {
+                    self.0.shuffle(&mut indices);
+                }
+                for index in indices {
                     text.extend(if is_list { Scalar::Int(index).serialize() } else { self.key() });
                     text.extend(self.value(depth + 1));
                 }

@@ -6,6 +6,7 @@ pub mod protocol;
 mod rules;
 mod script;
 mod servers;
+mod situations;
 mod suite;
 mod transcript;
 mod vector;

@@ -18,7 +18,7 @@ use crate::server::REFUSED_BY_2X;
 use crate::server::greeting::other_framing;
 use crate::target::{AdapterProcess, NO_ANSWER};
 
-const UNSUPPORTED: &str = "left out, as the adapter answered `unsupported`";
+const UNSUPPORTED: &str = "the adapter answered `unsupported`";
 /// For what is on its way over loopback. Too short a wait can miss a fault, but raises no alarm.
 const SETTLE: Duration = Duration::from_millis(30);
 const IDLE_MILLISECONDS: u32 = 100;
@@ -160,11 +160,16 @@ impl<'p> Play<'p> {
 
     async fn await_ping(&mut self, interval: u32) -> Judged {
         let patience = Duration::from_secs(interval.into()) + PING_GRACE;
-        let (before, started) = (self.servers.shared.borrow().pings, Instant::now());
-        while self.servers.shared.borrow().pings == before {
+        let started = Instant::now();
+        {
+            let shared = &mut *self.servers.shared.borrow_mut();
+            shared.unpinged = shared.arrivals.iter().map(|arrival| arrival.server).collect();
+        }
+        while !self.servers.shared.borrow().unpinged.is_empty() {
             if started.elapsed() > patience {
                 let summary = format!("no ping in {patience:?}, with an interval of {interval}s");
-                return Err(Failure::new(summary).into());
+                let servers = format!("{:?}", self.servers.shared.borrow().unpinged);
+                return Err(Failure::new(summary).detail("to server", servers).into());
             }
             self.tell(&format!("idle {IDLE_MILLISECONDS}\n"), "the idle client failed").await?;
         }
@@ -218,7 +223,10 @@ impl<'p> Play<'p> {
             biased;
             () = interrupted => return Err(Verdict::CutShort),
             answer = self.adapter.exchange(lines.as_bytes(), Answer::parse) => match answer {
-                Ok(Answer::Unsupported) => return Err(Verdict::Skipped(UNSUPPORTED.to_owned())),
+                Ok(Answer::Unsupported) => {
+                    let failure = Failure { is_unsupported: true, ..Failure::new(UNSUPPORTED) };
+                    return Err(failure.answering("unsupported".to_owned()).into());
+                }
                 Ok(answer) => return Ok(answer),
                 Err(cause) => Failure::new(format!("{cause:#}")),
             },

@@ -12,7 +12,9 @@ use super::servers::Arrival;
 use super::transcript::show_answer;
 use crate::namespace::Namespace;
 use crate::run::{Failure, Judged, Shown};
+use crate::server::mistakes;
 use crate::server::print::Printer;
+use crate::text::describe;
 
 /// A call, and the arrivals that were its request.
 #[derive(Debug)]
@@ -130,7 +132,11 @@ impl<'n> CallRules<'n> {
         let failure = Failure::new(format!("wrong request for `{}`", call.name));
         let failure =
             failure.expected(Shown::bytes(stock, keys)).actual(Shown::bytes(payload, keys));
-        Err(failure.parting("differs", [stock, payload], keys).into())
+        let failure = Failure { mistake: mistakes::of_reply(stock, payload), ..failure };
+        Err(failure
+            .answering(describe(payload, keys))
+            .parting("differs", [stock, payload], keys)
+            .into())
     }
 
     /// Judges what the current calls gave, once their requests have been judged.
@@ -182,6 +188,12 @@ impl<'n> CallRules<'n> {
         };
         let failure =
             Failure::new(summary).expected(expected).actual(show_answer(answer, self.namespace));
+        // A message may hold a port, which differs in each run.
+        let failure = failure.answering(if is_error {
+            "an error".to_owned()
+        } else {
+            show_answer(answer, self.namespace).text
+        });
         Err(match (&due, answer) {
             (Some(Answer::Value(due)), Answer::Value(came)) => {
                 failure.parting("differs", [due, came], self.namespace)

@@ -1,6 +1,7 @@
 //! The servers that a client is judged on: the reference model on loopback, playing tricks.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::rc::Rc;
@@ -60,7 +61,8 @@ pub(super) struct Shared {
     pub arrivals: Vec<Arrival>,
     pub misframing: Option<Misframing>,
     pub connections: usize,
-    pub pings: usize,
+    /// The servers that are waiting for a ping.
+    pub unpinged: BTreeSet<usize>,
     pub transcript: Vec<Entry>,
     kept_bytes: usize,
 }
@@ -183,7 +185,7 @@ impl Peer {
             match self.next_payload(&mut unread) {
                 Ok(None) => break,
                 Ok(Some(PING)) => {
-                    self.shared.borrow_mut().pings += 1;
+                    self.shared.borrow_mut().unpinged.remove(&self.server);
                     self.note("client pings", b"");
                 }
                 Ok(Some(payload)) => self.answer(payload).await?,

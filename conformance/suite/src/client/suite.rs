@@ -10,13 +10,14 @@ use super::generated::{self, History, Move};
 use super::play::Play;
 use super::protocol::GREETING;
 use super::script::{Script, Setup};
-use super::vector;
+use super::{situations, vector};
 use crate::namespace::Namespace;
 use crate::options::Options;
 use crate::run::{
     Attempt, Case, Failure, Kind, Outcome, Plan, Report, Run, Shrinker, Stop, Subject, Suite,
-    Verdict, run_cases,
+    Verdict, Visit, run_cases,
 };
+use crate::server::mistakes::IN_CHARACTERS;
 use crate::target::{AdapterProcess, with_log};
 use crate::vector::Vector;
 
@@ -75,7 +76,10 @@ impl ClientSuite {
             let (mut outcome, is_broken) = (Outcome::of(judged, play.operations), play.is_broken);
             if let Verdict::Failed(failure) = &mut outcome.0 {
                 let (exchange, line) = (play.exchange(), play.line);
-                **failure = Failure { exchange, line, log: adapter.log(), ..*failure.clone() };
+                let crash =
+                    (is_broken && !failure.is_hang).then(|| "the adapter is lost".to_owned());
+                **failure =
+                    Failure { exchange, line, crash, log: adapter.log(), ..*failure.clone() };
             }
             // One that was stopped half-way may still owe answers.
             self.adapter = matches!(outcome.0, Verdict::Passed).then_some(adapter);
@@ -111,8 +115,16 @@ impl Suite for ClientSuite {
         vector::lines(script)
     }
 
-    fn script(&self, history: &History) -> Script {
+    fn script(history: &History, _: Framing) -> Script {
         generated::script(history)
+    }
+
+    fn situations(script: &Script, visit: Visit<'_>) {
+        situations::situations(script, visit);
+    }
+
+    fn mistake(situation: &str) -> Option<&'static str> {
+        situation.ends_with("multibyte-text").then_some(IN_CHARACTERS)
     }
 
     fn play(&mut self, script: &Script, attempt: Attempt) -> Outcome {

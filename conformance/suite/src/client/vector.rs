@@ -30,6 +30,7 @@ pub fn lines(Script { namespace, setup, steps }: &Script) -> Vec<String> {
     let line = |(_, step): &(usize, Step)| match step {
         Step::Trick(Trick::Cut(offset)) => format!("server cut {offset}"),
         Step::Trick(Trick::Close(offset)) => format!("server close {offset}"),
+        Step::Trick(Trick::Reset) => "server reset".to_owned(),
         Step::Calls { calls, may_fail } => {
             let Call { name, arguments } = &calls[0];
             let arguments = Vec::from_iter(arguments.iter().map(|it| describe_word(it, namespace)));

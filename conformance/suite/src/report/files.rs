@@ -12,6 +12,16 @@ use super::forms::Forms;
 /// The mode of a file that holds an application's data.
 pub const OWNER_ONLY: u32 = 0o600;
 
+/// The context of an error in writing this report file.
+#[derive(Debug)]
+pub struct Unwritten(PathBuf);
+
+impl std::fmt::Display for Unwritten {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "cannot write {}", self.0.display())
+    }
+}
+
 /// Writes `result` to those that are given of a JUnit, a JSON, a Markdown and an HTML file. One that
 /// cannot be written does not keep the others from it.
 pub fn write_files(result: &impl Forms, paths: [&Option<PathBuf>; 4]) -> Result<()> {
@@ -20,7 +30,7 @@ pub fn write_files(result: &impl Forms, paths: [&Option<PathBuf>; 4]) -> Result<
     let write = |(path, form): (&Option<PathBuf>, &dyn Fn() -> Result<String>)| {
         let Some(path) = path else { return Ok(()) };
         let written = write_file(path, &form()?, result.is_private());
-        written.with_context(|| format!("cannot write {}", path.display()))
+        written.with_context(|| Unwritten(path.clone()))
     };
     Vec::from_iter(paths.into_iter().zip(forms).map(write)).into_iter().collect()
 }

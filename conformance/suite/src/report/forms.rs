@@ -32,15 +32,22 @@ fn versioned(mut json: Value, exit_status: u8) -> Value {
     json
 }
 
+fn report_json(report: &Report) -> Value {
+    let mut json = versioned(json!(report), report.exit_status());
+    json["findings"] = json!(report.findings());
+    json
+}
+
 impl Forms for Overview<'_> {
     fn junit(&self) -> Result<String> {
         junit::document(self)
     }
 
     fn json(&self) -> Result<String> {
-        let runs = Vec::from_iter(self.runs.iter().map(|(column, report)| {
-            json!({ "column": column, "report": versioned(json!(report), report.exit_status()) })
-        }));
+        let runs =
+            Vec::from_iter(self.runs.iter().map(
+                |(column, report)| json!({ "column": column, "report": report_json(report) }),
+            ));
         let Overview { suite, absent, broken, .. } = self;
         let json = json!({ "suite": suite, "runs": runs, "absent": absent, "broken": broken });
         Ok(format!("{:#}\n", versioned(json, self.exit_status())))
@@ -61,7 +68,7 @@ impl Forms for Report {
     }
 
     fn json(&self) -> Result<String> {
-        Ok(format!("{:#}\n", versioned(json!(self), self.exit_status())))
+        Ok(format!("{:#}\n", report_json(self)))
     }
 
     fn markdown(&self) -> String {

@@ -31,6 +31,8 @@ fn test_suite(report: &Report) -> TestSuite {
     let failure = TestCaseStatus::non_success(NonSuccessKind::Failure);
     suite.add_test_cases(named(report.loss.as_slice(), failure.clone()));
     suite.add_test_cases(named(&report.problems, failure));
+    let error = TestCaseStatus::non_success(NonSuccessKind::Error);
+    suite.add_test_cases(named(report.error.as_slice(), error));
     let partial = report.partial.as_ref().map(ToString::to_string);
     suite.add_test_cases(named(partial.as_slice(), TestCaseStatus::skipped()));
     suite

@@ -4,8 +4,8 @@ use maud::html;
 
 use super::overview::Overview;
 use super::tally::Tally;
-use super::terminal::{Body, effort, likewise};
-use crate::run::{CaseResult, Report, Status};
+use super::terminal::{Body, Footer, effort};
+use crate::run::{CaseResult, Report};
 use crate::text::{abbreviate, printable};
 
 /// GitHub drops a summary of more than 1 MiB.
@@ -88,18 +88,20 @@ fn run(report: &Report, shown_groups: usize) -> String {
     let seed = report.seed.map(|seed| format!(", seed {seed}")).unwrap_or_default();
     let mut out =
         format!("{} on {}{seed}: {}.\n\n", report.suite, code(&report.target), effort(report));
-    let groups = report.failure_groups();
-    for (index, group) in groups.iter().take(shown_groups).enumerate() {
-        let (first, open) = (group[0], if index == 0 { " open" } else { "" });
-        let headline = printable(&abbreviate(&first.headline(), LINE_CHARACTERS));
+    out += &block(&report.setup);
+    let (findings, of_the_run): (Vec<_>, Vec<_>) =
+        report.findings().into_iter().partition(|it| !it.cases.is_empty());
+    for (index, finding) in findings.iter().take(shown_groups).enumerate() {
+        let (first, open) = (finding.cases[0], if index == 0 { " open" } else { "" });
+        let headline = printable(&abbreviate(&finding.summary, LINE_CHARACTERS));
         let summary = html! { summary { b { (first.name) } ": " code { (headline) } } };
-        let body = format!("{}{}", Body(first), likewise(&group[1..]));
+        let body = format!("{}{}", Body(first), Footer(finding));
         out += &format!("<details{open}>{}\n\n{}</details>\n\n", summary.0, block(body.lines()));
     }
-    if groups.len() > shown_groups {
-        let shown: usize = groups[..shown_groups].iter().map(Vec::len).sum();
-        let rest = report.with_status(Status::Failed).count() - shown;
-        out += &format!("{rest} more cases failed; `--html` shows them all.\n\n");
+    if findings.len() > shown_groups {
+        let rest = findings.len() - shown_groups;
+        out += &format!("There are {rest} more problems; `--html` shows them all.\n\n");
     }
-    out + &block(report.complaints().map(|line| format!("FAIL {line}")).chain(report.remarks()))
+    let of_the_run = of_the_run.iter().map(|finding| format!("FAIL {}", finding.summary));
+    out + &block(of_the_run.chain(report.remarks()))
 }

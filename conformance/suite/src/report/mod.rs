@@ -9,6 +9,6 @@ mod overview;
 mod tally;
 mod terminal;
 
-pub use files::{OWNER_ONLY, write_files};
+pub use files::{OWNER_ONLY, Unwritten, write_files};
 pub use forms::Forms;
 pub use overview::Overview;

@@ -6,6 +6,10 @@ use crate::vector::Requirement;
 /// By exit status.
 pub(super) const VERDICTS: [&str; 3] = ["conforms", "DOES NOT CONFORM", "COULD NOT BE JUDGED"];
 
+pub(super) fn problems(count: usize) -> String {
+    format!("{count} problem{}", if count == 1 { "" } else { "s" })
+}
+
 /// Several runs, to be shown as requirements against targets.
 #[derive(Debug, Clone, Default)]
 pub struct Overview<'r> {
@@ -40,8 +44,10 @@ impl<'r> Overview<'r> {
             return "THE SERVER LOST ITS DATA".to_owned();
         }
         let is_partial = reports().any(|report| report.partial.is_some());
-        VERDICTS[usize::from(self.exit_status())].to_owned()
-            + if is_partial { " (partial)" } else { "" }
+        let count: usize = reports().map(|report| report.findings().len()).sum();
+        let problems = if count > 0 { format!(", {}", problems(count)) } else { String::new() };
+        let partial = if is_partial { " (partial)" } else { "" };
+        format!("{}{partial}{problems}", VERDICTS[usize::from(self.exit_status())])
     }
 
     /// What stands right below the heading: a loss of data, and why a verdict is partial.

@@ -5,14 +5,14 @@ use std::io::Write;
 
 use anstyle::{AnsiColor, Style};
 
-use super::overview::VERDICTS;
+use super::overview::{VERDICTS, problems};
 use super::tally::Tally;
-use crate::run::{CaseResult, Fact, Failure, Partial, Report, Role, Status};
+use crate::run::{CaseResult, Fact, Failure, Finding, Partial, Report, Role, Status};
 use crate::text::{abbreviate, printable};
 use crate::vector::Requirement;
 
-/// One fault often fails many cases. The first of each group is shown in full, for so many groups.
-const FULL_FAILURES: usize = 8;
+/// So many findings are shown in full.
+const FULL_FINDINGS: usize = 12;
 const NAMED_PER_GROUP: usize = 6;
 
 const GOOD: Style = AnsiColor::Green.on_default();
@@ -36,8 +36,8 @@ pub(super) struct Body<'c>(pub &'c CaseResult);
 
 impl Display for Body<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> Result {
-        let Requirement { name, level, text, .. } = self.0.requirement;
-        writeln!(out, "  {name} ({level}): {text}")?;
+        let Requirement { name, level, rule, .. } = self.0.requirement;
+        writeln!(out, "  {name} ({level}): {rule}")?;
         self.0.failure.iter().try_for_each(|failure| failure.fmt(out))
     }
 }
@@ -65,12 +65,27 @@ impl Display for Failure {
 
 impl Display for Report {
     fn fmt(&self, out: &mut Formatter<'_>) -> Result {
-        if let Some(loss) = &self.loss {
-            writeln!(out, "{} {}\n", paint(out, BAD.bold(), "FAIL"), printable(loss))?;
+        let findings = self.findings();
+        match &self.loss {
+            Some(loss) => {
+                writeln!(out, "{} {}\n", paint(out, BAD.bold(), "FAIL"), printable(loss))?
+            }
+            None if findings.is_empty() => {}
+            None => writeln!(out, "{}\n", paint(out, BAD.bold(), &problems(findings.len())))?,
         }
         let seed = self.seed.map(|seed| format!(", seed {seed}")).unwrap_or_default();
-        writeln!(out, "lockstep {}: {}{seed}\n", self.suite, printable(&self.target))?;
-        self.write_failures(out)?;
+        writeln!(out, "lockstep {}: {}{seed}", self.suite, printable(&self.target))?;
+        self.setup.iter().try_for_each(|fact| writeln!(out, "  {}", printable(fact)))?;
+        writeln!(out)?;
+        for (index, finding) in findings.iter().skip(self.loss.iter().count()).enumerate() {
+            write!(out, "{} ", paint(out, BAD.bold(), "FAIL"))?;
+            match finding.cases.first() {
+                Some(case) if index < FULL_FINDINGS => case.fmt(out)?,
+                Some(case) => writeln!(out, "{}: {}", case.name, printable(&finding.summary))?,
+                None => writeln!(out, "{}", printable(&finding.summary))?,
+            }
+            writeln!(out, "{}", Footer(finding))?;
+        }
         for case in self.with_status(Status::Allowed) {
             let how = abbreviate(&printable(&case.headline()), 160);
             writeln!(out, "{} {}: {how}", paint(out, DOUBTFUL, "ALLOWED"), case.name)?;
@@ -95,21 +110,6 @@ impl Report {
         // A reader that has gone, such as `head`, must not change the exit status.
         let _ = anstream::stdout().write_all(format!("{self:#}").as_bytes());
     }
-
-    fn write_failures(&self, out: &mut Formatter<'_>) -> Result {
-        let fail = paint(out, BAD.bold(), "FAIL");
-        for (index, group) in self.failure_groups().iter().enumerate() {
-            let (first, others) = (group[0], &group[1..]);
-            write!(out, "{fail} ")?;
-            if index < FULL_FAILURES {
-                first.fmt(out)?;
-            } else {
-                writeln!(out, "{}: {}", first.name, printable(&first.headline()))?;
-            }
-            writeln!(out, "{}", likewise(others))?;
-        }
-        self.complaints().try_for_each(|line| writeln!(out, "{fail} {}\n", printable(&line)))
-    }
 }
 
 impl Display for Partial {
@@ -127,12 +127,24 @@ pub(super) fn effort(report: &Report) -> String {
     format!("{} operations checked in {:.1} s", report.operations(), report.seconds)
 }
 
-/// The line that names the rest of a group, if there is any.
-pub(super) fn likewise(others: &[&CaseResult]) -> String {
-    let mut names: Vec<String> =
-        others.iter().take(NAMED_PER_GROUP).map(|case| case.name.clone()).collect();
-    if others.len() > NAMED_PER_GROUP {
-        names.push(format!("and {} more", others.len() - NAMED_PER_GROUP));
+/// What stands below a finding's example: the mistake that it looks like, and its other cases.
+pub(super) struct Footer<'f>(pub &'f Finding<'f>);
+
+impl Display for Footer<'_> {
+    fn fmt(&self, out: &mut Formatter<'_>) -> Result {
+        let Finding { cause, mistake, cases, .. } = self.0;
+        mistake.iter().try_for_each(|mistake| writeln!(out, "  hint      {mistake}"))?;
+        let others = cases.get(1..).unwrap_or_default();
+        let mut names =
+            Vec::from_iter(others.iter().take(NAMED_PER_GROUP).map(|it| it.name.clone()));
+        if others.len() > NAMED_PER_GROUP {
+            names.push(format!("and {} more", others.len() - NAMED_PER_GROUP));
+        }
+        let shared = cause.map(|cause| format!(" (all have: {cause})")).unwrap_or_default();
+        if names.is_empty() {
+            Ok(())
+        } else {
+            writeln!(out, "  likewise  {}{shared}", names.join(", "))
+        }
     }
-    if names.is_empty() { String::new() } else { format!("  likewise  {}\n", names.join(", ")) }
 }

@@ -5,6 +5,7 @@ use wildmatch::WildMatch;
 
 use super::failure::Failure;
 use crate::options::Options;
+use crate::target::guard::Breach;
 use crate::vector::{Requirement, Vector, requirements};
 
 /// What is known of a case before it runs.
@@ -58,17 +59,6 @@ pub fn select(catalogue: &[Case], options: &Options) -> Result<Vec<Case>> {
     Ok(selected)
 }
 
-/// The text of `--list`: each requirement, then its cases.
-pub fn listing(mut cases: Vec<Case>) -> String {
-    cases.sort_by_key(|case| (case.requirement.level, &case.requirement.name));
-    let group = |cases: &[Case]| {
-        let Requirement { name, level, text, .. } = cases[0].requirement;
-        let names: String = cases.iter().map(|case| format!("  {}\n", case.name)).collect();
-        format!("{name} ({level}): {text}\n{names}")
-    };
-    cases.chunk_by(|left, right| left.requirement == right.requirement).map(group).collect()
-}
-
 /// How a case ended, before known failures are taken into account.
 #[derive(Debug, Clone)]
 pub enum Verdict {
@@ -88,6 +78,18 @@ impl Verdict {
     /// For a case that a live target may not get.
     pub fn left_out() -> Self {
         Verdict::Skipped("left out, as they are for disposable targets only".to_owned())
+    }
+
+    /// For a case that ran beside one that crashed the target.
+    pub fn disturbed() -> Self {
+        Verdict::Skipped("left out, as another case lost the target".to_owned())
+    }
+}
+
+impl From<Breach> for Verdict {
+    fn from(breach: Breach) -> Self {
+        let verdict = if breach == Breach::OwnFiles { Verdict::Unknown } else { Verdict::Skipped };
+        verdict(breach.left_out())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use serde::{Serialize, Serializer};
 
+use super::causes::Situations;
 use crate::namespace::Namespace;
 use crate::text::{abbreviate, describe, php_literal};
 
@@ -11,6 +12,11 @@ const SHOWN_CHARACTERS: usize = 180;
 const SHOWN_TURNS: usize = 18;
 /// How many bytes are shown on each side of the first difference between long values.
 const CONTEXT_BYTES: usize = 20;
+
+/// The kinds of failure, as a list of known failures writes them.
+pub(super) const CRASH: &str = "a crash";
+pub(super) const HANG: &str = "a hang";
+const WRONG: &str = "a wrong answer";
 
 /// Everything needed to understand a failure.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -31,15 +37,34 @@ pub struct Failure {
     pub rerun: Option<String>,
     /// How many steps a generated history was shrunk to.
     pub shrunk_to: Option<usize>,
+    /// How it showed that the target crashed, if it did.
+    pub crash: Option<String>,
+    /// The common mistake that it looks like.
+    pub mistake: Option<&'static str>,
     /// It was found by waiting for the whole timeout.
     #[serde(skip)]
     pub is_hang: bool,
     /// The line of its vector, or the step of its history, at which it showed. 0 if there is none.
     #[serde(skip)]
     pub line: usize,
-    /// Equal for failures that probably have one cause. Without it they are grouped by requirement.
+    /// The wrong answer, if it is short and will be the same in every run.
+    #[serde(skip)]
+    pub exact_answer: Option<String>,
+    /// The client said that it lacks what the case asks for.
+    #[serde(skip)]
+    pub is_unsupported: bool,
+    /// Those that the steps were in, up to the one that failed.
+    #[serde(skip)]
+    pub situations: Situations,
+    /// The one of those that it shares with other failures. Without it they are grouped by requirement.
     #[serde(skip)]
     pub cause: Option<String>,
+    /// The one of those that later runs are to avoid.
+    #[serde(skip)]
+    pub avoided: Option<String>,
+    /// The reason of the known failure whose situation explains it.
+    #[serde(skip)]
+    pub excuse: Option<String>,
 }
 
 /// Words, or bytes written as in a vector.
@@ -185,6 +210,25 @@ impl Failure {
         self.detail(label, format!("from byte {offset}{lengths}: {left} against {right}"))
     }
 
+    /// Notes `answer` as the one that a list of known failures may accept, unless it is long.
+    pub fn answering(self, answer: String) -> Self {
+        let is_short = (1..=100).contains(&answer.len()) && answer.trim() == answer;
+        Failure { exact_answer: is_short.then_some(answer), ..self }
+    }
+
+    pub(super) fn kind(&self) -> &'static str {
+        match (&self.crash, self.is_hang) {
+            (Some(_), _) => CRASH,
+            (None, true) => HANG,
+            (None, false) => WRONG,
+        }
+    }
+
+    /// What the target did, as exactly as a list of known failures can say.
+    pub(super) fn answer(&self) -> &str {
+        self.exact_answer.as_deref().filter(|_| self.kind() == WRONG).unwrap_or(self.kind())
+    }
+
     fn with(mut self, fact: Fact) -> Self {
         self.details.push(fact);
         self
@@ -195,6 +239,7 @@ impl Failure {
         let log = self.log.iter().map(|line| Fact("log", Role::Remark, line.into()));
         let place = self.location.iter().map(|place| Fact("at", Role::Remark, place.into()));
         let rerun = self.rerun.iter().map(|command| Fact("rerun", Role::Command, command.into()));
-        self.details.iter().cloned().chain(log).chain(place).chain(rerun)
+        let crash = self.crash.iter().map(|how| Fact("crash", Role::Actual, how.into()));
+        self.details.iter().cloned().chain(crash).chain(log).chain(place).chain(rerun)
     }
 }

@@ -4,12 +4,14 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::case::{Case, Outcome, Verdict};
+use super::causes::Avoided;
 use super::failure::Failure;
 use super::scoring::Run;
 use super::shrink::{FEW_MOVES, Shrinker, Stop};
-use super::suite::{Attempt, Generator, HistoryOf, Suite, shortened};
+use super::steering::{Steered, steer, strays};
+use super::suite::{Attempt, Generator, HistoryOf, Suite, shortened, situations_up_to};
 use crate::interrupt;
-use crate::vector::vector_file;
+use crate::vector::save_vector;
 
 const NOT_SHRUNK: &str = "no: it passed with fresh keys, so it depends on their exact bytes, on timing or on earlier traffic";
 /// Shrinking a hang takes many attempts, so each waits only this share of the timeout.
@@ -22,6 +24,7 @@ pub(super) struct Reduction<'r, S: Suite> {
     pub case: &'r Case,
     pub generator: &'r Generator<HistoryOf<S>>,
     pub round: usize,
+    pub avoided: &'r Avoided,
     pub deadline: Instant,
 }
 
@@ -29,7 +32,7 @@ type Confirmed<S> = Option<(HistoryOf<S>, Failure)>;
 
 impl<S: Suite> Reduction<'_, S> {
     pub fn report(mut self, original: Failure) -> Failure {
-        let (whole, timeout) = (self.draw(), S::timeout(&self.run.options));
+        let (whole, timeout) = (self.draw().history, S::timeout(&self.run.options));
         // Haste pays only where each failing attempt waits out the timeout. If it misleads, start again.
         let timeouts = original.is_hang.then_some(timeout / HASTE).into_iter();
         let reduced = timeouts.chain([shortened(timeout, S::SHORT_TIMEOUT)]).find_map(|timeout| {
@@ -38,29 +41,30 @@ impl<S: Suite> Reduction<'_, S> {
         });
         // Shrinking by luck may have kept only moves that undo each other once they are widened.
         let reduced = reduced.or_else(|| self.widen(&whole, |it| it.is_hang == original.is_hang));
-        let cause = original.summary.clone();
-        let (history, mut failure) = match reduced {
+        let (history, failure) = match reduced {
             Some((small, failure)) => {
                 let (to, from) = (small.moves.len(), whole.moves.len());
                 let failure = failure.detail("shrunk", format!("to {to} steps, from {from}"));
                 (small, Failure { shrunk_to: Some(to), ..failure })
             }
-            None => (whole, original.detail("shrunk", NOT_SHRUNK)),
+            // A whole history is in too many situations for any to stand out.
+            None => {
+                (whole, Failure { situations: [].into(), ..original.detail("shrunk", NOT_SHRUNK) })
+            }
         };
-        failure.cause.get_or_insert(cause);
         match &self.run.options.save_to {
             Some(folder) => self.save(&history, folder, failure),
             None => failure,
         }
     }
 
-    fn draw(&self) -> HistoryOf<S> {
+    fn draw(&self) -> Steered<S> {
         let history = (self.generator.draw)(self.run.seed, self.round, self.suite.is_live());
-        history.expect("it was drawn before")
+        steer(self.suite, history.expect("it was drawn before"), self.avoided)
     }
 
     fn shrink(&mut self, original: &Failure, timeout: Duration) -> HistoryOf<S> {
-        let history = self.draw();
+        let Steered { history, origins, .. } = self.draw();
         let mut fails_alike = |candidate: &HistoryOf<S>| {
             let has_time = Instant::now() < self.deadline && !interrupt::requested();
             (has_time && self.suite.hopeless().is_none()).ok_or(Stop)?;
@@ -68,7 +72,7 @@ impl<S: Suite> Reduction<'_, S> {
                 self.attempt(candidate, Attempt { timeout, is_brief: true, ..self.usual() });
             Ok(failure.is_some_and(|failure| failure.summary == original.summary))
         };
-        Shrinker::shrink(history, original.line, &mut fails_alike, S::simplify)
+        Shrinker::shrink((history, origins), original.line, &mut fails_alike, S::simplify)
     }
 
     fn usual(&self) -> Attempt {
@@ -78,11 +82,14 @@ impl<S: Suite> Reduction<'_, S> {
 
     /// Every attempt has fresh keys, so nothing that an earlier one left can affect it.
     fn attempt(&mut self, history: &HistoryOf<S>, attempt: Attempt) -> Option<Failure> {
-        let script = self.suite.hopeless().is_none().then(|| self.suite.script(history))?;
+        let script =
+            self.suite.hopeless().is_none().then(|| S::script(history, self.suite.framing()))?;
+        strays::<S>(&script, self.avoided).is_empty().then_some(())?;
         let Outcome(Verdict::Failed(failure), _) = self.suite.play(&script, attempt) else {
             return None;
         };
-        Some(*failure)
+        let situations = (!attempt.is_brief).then(|| situations_up_to::<S>(&script, failure.line));
+        Some(Failure { situations: situations.unwrap_or_default(), ..*failure })
     }
 
     /// `small`, or a form of it that fails more reliably, with the failure that it has just shown.
@@ -118,13 +125,12 @@ impl<S: Suite> Reduction<'_, S> {
 
     fn save(&self, history: &HistoryOf<S>, folder: &Path, failure: Failure) -> Failure {
         let (Case { name, requirement, .. }, seed) = (self.case, self.run.seed);
-        let path = folder.join(format!("{}-{seed}.vec", name.replace('/', "-")));
         let origin = format!("generated from seed {seed}, history {}", self.round);
-        let steps = S::write(&self.suite.script(history));
-        let text = vector_file(S::FORMAT, [name, &requirement.name, &origin], &steps);
-        match std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, text)) {
-            Ok(()) => Failure { rerun: self.run.replay(&path), ..failure },
-            Err(error) => failure.detail("not saved", format!("{}: {error}", path.display())),
+        let steps = S::write(&S::script(history, self.suite.framing()));
+        let stem = format!("{}-{seed}", name.replace('/', "-"));
+        match save_vector(folder, &stem, S::FORMAT, [&requirement.name, &origin], &steps) {
+            Ok(path) => Failure { rerun: self.run.replay(&path), ..failure },
+            Err(error) => failure.detail("not saved", format!("{}: {error}", folder.display())),
         }
     }
 }

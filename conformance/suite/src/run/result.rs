@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::failure::Failure;
+use super::findings::{Finding, group};
 use crate::vector::Requirement;
 
 /// The result of one suite on one target. `Display` gives the terminal form, in colour with `{:#}`.
@@ -14,6 +15,10 @@ pub struct Report {
     pub suite: String,
     /// What was judged.
     pub target: String,
+    /// What could be found out about how the target is set up.
+    pub setup: Vec<String>,
+    /// Why the run could not be made at all.
+    pub error: Option<String>,
     /// The seed, if any case used it.
     pub seed: Option<u64>,
     /// How long the run took.
@@ -73,18 +78,16 @@ pub enum Status {
 }
 
 impl CaseResult {
-    fn cause(&self) -> &str {
-        let cause = self.failure.as_ref().and_then(|failure| failure.cause.as_deref());
-        cause.unwrap_or(&self.requirement.name)
-    }
-
     /// How the case ended, in one line.
     pub fn headline(&self) -> String {
         let reason = self.reason.as_deref().unwrap_or_default();
         match self.status {
             Status::Passed => "passed".to_owned(),
             Status::Failed => {
-                self.failure.as_ref().map(|failure| failure.summary.clone()).unwrap_or_default()
+                let Some(Failure { summary, crash, .. }) = &self.failure else {
+                    return String::new();
+                };
+                format!("{summary}{}", if crash.is_some() { "; the target crashed" } else { "" })
             }
             Status::KnownFailure => format!("known failure: {reason}"),
             Status::UnexpectedPass => {
@@ -121,24 +124,15 @@ impl Report {
         }
     }
 
-    /// Failures that probably have one cause, the most basic and then the shortest first.
-    pub(crate) fn failure_groups(&self) -> Vec<Vec<&CaseResult>> {
-        let mut failed: Vec<&CaseResult> = self.with_status(Status::Failed).collect();
-        failed.sort_by_key(|case| {
-            (case.requirement.level, case.failure.as_ref().map(|failure| failure.exchange.len()))
-        });
-        let mut groups: Vec<Vec<&CaseResult>> = Vec::new();
-        for case in failed {
-            match groups.iter_mut().find(|group| group[0].cause() == case.cause()) {
-                Some(group) => group.push(case),
-                None => groups.push(vec![case]),
-            }
-        }
-        groups
+    /// Each problem once: a loss of data, the causes of failed cases, and what else fails the run.
+    pub fn findings(&self) -> Vec<Finding<'_>> {
+        let loss = self.loss.clone().map(Finding::from).into_iter();
+        let failures = group(self.with_status(Status::Failed));
+        loss.chain(failures).chain(self.complaints().map(Finding::from)).collect()
     }
 
     /// What fails the run besides its failed cases.
-    pub(crate) fn complaints(&self) -> impl Iterator<Item = String> {
+    fn complaints(&self) -> impl Iterator<Item = String> {
         let fixed = self
             .with_status(Status::UnexpectedPass)
             .map(|case| format!("{}: {}", case.name, case.headline()));
@@ -151,8 +145,9 @@ impl Report {
         for case in self.with_status(Status::Skipped).chain(self.with_status(Status::Unknown)) {
             *reasons.entry(case.headline()).or_default() += 1;
         }
+        let error = self.error.iter().flat_map(|error| error.lines().map(str::to_owned));
         let reasons = reasons.iter().map(|(reason, count)| format!("{count} {reason}"));
-        reasons.chain(self.notes.iter().cloned()).collect()
+        error.chain(reasons).chain(self.notes.iter().cloned()).collect()
     }
 }
 

@@ -14,11 +14,12 @@ use crate::console::{shell_line, show_progress};
 use crate::interrupt;
 use crate::options::Options;
 use crate::target::guard::Guard;
-use crate::vector::Source;
+use crate::vector::{Level, Source, replace_file};
 
 /// Why a run stops when its witness key has gone.
 pub const LOST_DATA: &str = "the server lost its data";
-const OUT_OF_TIME: &str = "the case ran out of time; raise --timeout if the target is only slow";
+const OUT_OF_TIME: &str =
+    "not finished: the case ran out of time; a longer --timeout gives it more";
 
 /// What a run is about.
 #[derive(Debug, Clone, Default)]
@@ -41,7 +42,9 @@ pub struct Run {
     /// Of its live targets. With one, its verdict is partial, and a loss of data ends it.
     pub guards: Vec<Guard>,
     catalogue: Vec<Case>,
-    known: KnownFailures,
+    pub known: KnownFailures,
+    /// While the list is being updated: the failures whose situations have been avoided since.
+    lessons: Vec<CaseResult>,
     command: Vec<String>,
     stopped: Option<String>,
     started: Instant,
@@ -65,6 +68,7 @@ impl Run {
             guards: Vec::new(),
             catalogue,
             known,
+            lessons: Vec::new(),
             command,
             stopped: None,
             started: Instant::now(),
@@ -85,8 +89,28 @@ impl Run {
         !self.is_stopped() && case.is_selected(&self.options)
     }
 
-    pub fn is_known_failure(&self, case: &Case) -> bool {
-        self.known.reason(&case.name).is_some()
+    /// The failures so far that the list does not accept.
+    pub(super) fn new_failures(&self) -> impl Iterator<Item = &Failure> {
+        let failed = self.report.with_status(Status::Failed).chain(&self.lessons);
+        failed.filter_map(|result| result.failure.as_ref())
+    }
+
+    pub(super) fn new_failures_mut(&mut self) -> impl Iterator<Item = &mut Failure> {
+        let all = self.report.cases.iter_mut().chain(&mut self.lessons);
+        all.filter(|it| it.status == Status::Failed).filter_map(|it| it.failure.as_mut())
+    }
+
+    /// Keeps a failure for the list, while its case goes on.
+    pub(super) fn learn(&mut self, case: &Case, failure: Failure) {
+        self.lessons.push(CaseResult {
+            name: case.name.clone(),
+            requirement: case.requirement,
+            status: Status::Failed,
+            reason: None,
+            failure: Some(failure),
+            operations: 0,
+            seconds: 0.0,
+        });
     }
 
     /// Ends the run early. The selected cases that are left are reported as not run, for `reason`.
@@ -129,19 +153,32 @@ impl Run {
             self.stopped = Some(LOST_DATA.to_owned());
             verdict = Verdict::Unknown(format!("not run: {LOST_DATA}"));
         }
-        let known = self.known.reason(&case.name).map(str::to_owned);
-        let failed = if known.is_some() { Status::KnownFailure } else { Status::Failed };
-        let (status, reason, mut failure) = match (verdict, known) {
+        let (status, reason, mut failure) = match (verdict, self.known.requires_failure(case)) {
             (Verdict::Passed, None) => (Status::Passed, None, None),
             (Verdict::Allowed(how), None) => (Status::Allowed, Some(how), None),
             (Verdict::Passed | Verdict::Allowed(_), known) => (Status::UnexpectedPass, known, None),
-            (Verdict::Failed(failure), known) => (failed, known, Some(*failure)),
+            (Verdict::Failed(it), _)
+                if it.is_unsupported && case.requirement.level != Level::Core =>
+            {
+                (Status::Skipped, Some(format!("left out, as {}", it.summary)), None)
+            }
+            (Verdict::Failed(mut failure), _) => {
+                // The answers of a random case differ from run to run.
+                failure.exact_answer.take_if(|_| case.is_random);
+                match (self.known.accepts(case, &failure), self.known.listed_answer(case)) {
+                    (Some(reason), _) => (Status::KnownFailure, Some(reason), Some(*failure)),
+                    (None, Some(listed)) => {
+                        (Status::Failed, None, Some(failure.detail("known as", listed)))
+                    }
+                    (None, None) => (Status::Failed, None, Some(*failure)),
+                }
+            }
             (Verdict::Skipped(reason), _) => (Status::Skipped, Some(reason), None),
             (Verdict::Unknown(reason), _) => (Status::Unknown, Some(reason), None),
             (Verdict::CutShort, _) if interrupt::requested() => {
                 (Status::Unknown, Some("not run: interrupted".to_owned()), None)
             }
-            (Verdict::CutShort, known) => (failed, known, Some(Failure::new(OUT_OF_TIME))),
+            (Verdict::CutShort, _) => (Status::Unknown, Some(OUT_OF_TIME.to_owned()), None),
         };
         let mut options = vec!["--filter".to_owned(), case.name.clone()];
         if case.is_random {
@@ -158,7 +195,6 @@ impl Run {
             (case.name.clone(), case.requirement, time.as_secs_f64());
         let result = CaseResult { name, requirement, status, reason, failure, operations, seconds };
         self.report.cases.push(result);
-        show_progress(&format!("{} cases done", self.report.cases.len()));
     }
 
     /// Completes the report, and writes the known failures if that was asked for.
@@ -169,7 +205,7 @@ impl Run {
         self.report.loss = self.report.loss.take().or(self.loss().map(str::to_owned));
         if let Some(reason) = self.stopped.as_ref().map(|reason| format!("not run: {reason}")) {
             for case in select(&self.catalogue, &self.options)? {
-                if self.status_of(&case).is_none() {
+                if !self.report.cases.iter().any(|result| result.name == case.name) {
                     self.record(
                         &case,
                         Outcome(Verdict::Unknown(reason.clone()), 0),
@@ -179,13 +215,17 @@ impl Run {
             }
         }
         self.report.partial = (!self.guards.is_empty()).then(|| Partial::of(&self.report.cases));
-        self.excuse_lucky_passes();
         show_progress("");
         self.report.seconds = self.started.elapsed().as_secs_f64();
         match self.options.known_failures.as_ref().filter(|_| self.options.update_known_failures) {
-            None => self.report.problems.extend(self.known.stale(&self.catalogue)),
+            None => {
+                let [problems, notes] = self.known.review(&self.catalogue, &self.report.cases);
+                self.report.problems.extend(problems);
+                self.report.notes.extend(notes);
+            }
             Some(path) => {
-                self.known.save_updated(path, &self.catalogue, &self.report.cases)?;
+                let list = self.known.updated(&self.catalogue, &self.report.cases, &self.lessons);
+                replace_file(path, &list)?;
                 for case in &mut self.report.cases {
                     case.status = match case.status {
                         Status::Failed => Status::KnownFailure,
@@ -196,23 +236,5 @@ impl Run {
             }
         }
         Ok(self.report)
-    }
-
-    fn status_of(&self, case: &Case) -> Option<Status> {
-        self.report.cases.iter().find(|result| result.name == case.name).map(|it| it.status)
-    }
-
-    /// A random case may miss a fault that is still there, so it only counts as fixed once every
-    /// case on the list has run, and none has failed.
-    fn excuse_lucky_passes(&mut self) {
-        let mut listed = self.catalogue.iter().filter(|case| self.is_known_failure(case));
-        if listed.any(|case| self.status_of(case).is_none_or(|it| it == Status::KnownFailure)) {
-            for result in &mut self.report.cases {
-                let is_random = |case: &Case| case.is_random && case.name == result.name;
-                if result.status == Status::UnexpectedPass && self.catalogue.iter().any(is_random) {
-                    result.status = Status::Passed;
-                }
-            }
-        }
     }
 }

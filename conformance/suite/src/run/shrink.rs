@@ -21,7 +21,7 @@ type FailsAlike<'f, M, S> = &'f mut dyn FnMut(&History<M, S>) -> Result<bool, St
 pub struct Shrinker<'s, M, S> {
     /// The smallest history that has been seen to fail.
     pub best: History<M, S>,
-    /// For each of its moves, the place that it had at the start.
+    /// For each of its moves, the place that it was drawn at.
     pub origins: Vec<usize>,
     passes: u32,
     fails_alike: FailsAlike<'s, M, S>,
@@ -30,14 +30,13 @@ pub struct Shrinker<'s, M, S> {
 impl<'s, M: Clone + PartialEq, S: Clone> Shrinker<'s, M, S> {
     /// The smallest history found that fails. The failure showed at move `culprit`, from 1, if at any.
     pub(super) fn shrink(
-        history: History<M, S>,
+        (history, origins): (History<M, S>, Vec<usize>),
         culprit: usize,
         fails_alike: FailsAlike<'s, M, S>,
         simplify: fn(&mut Self) -> Result<(), Stop>,
     ) -> History<M, S> {
         let length = history.moves.len();
-        let mut it =
-            Shrinker { best: history, origins: (0..length).collect(), passes: 0, fails_alike };
+        let mut it = Shrinker { best: history, origins, passes: 0, fails_alike };
         let later = if culprit == 0 { length } else { culprit.min(length) }..length;
         // After a stop, the best so far stands.
         let _ =

@@ -1,15 +1,18 @@
 //! What a suite supplies to the runner.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use lockstep_model::frame::Framing;
 
 use super::case::{Case, Outcome};
+use super::causes::{Avoided, Situations};
 use super::scoring::Run;
 use super::shrink::{History, Shrinker, Stop};
+use super::steering::steer;
 use crate::options::Options;
-use crate::vector::{Source, Vector, vectors_in};
+use crate::vector::{LineReader, Source, Vector, require_distinct, vectors_in};
 
 /// One kind of target, in use.
 pub trait Suite: Sized {
@@ -35,7 +38,9 @@ pub trait Suite: Sized {
     /// The lines that [`Suite::read`] would read `script` from.
     fn write(script: &Self::Script) -> Vec<String>;
     /// Works out with the model what the moves must yield.
-    fn script(&self, history: &HistoryOf<Self>) -> Self::Script;
+    fn script(history: &HistoryOf<Self>, framing: Framing) -> Self::Script;
+    /// Names each situation that each step is in, as far as the model can tell.
+    fn situations(script: &Self::Script, visit: Visit<'_>);
     /// Plays `script`, and removes its keys.
     fn play(&mut self, script: &Self::Script, attempt: Attempt) -> Outcome;
     /// Makes the moves of a failing history simpler, once there are as few as can be.
@@ -50,6 +55,31 @@ pub trait Suite: Sized {
         None
     }
 
+    /// A form of `step` that keeps out of `situation`. Without one, the move is left out.
+    fn evading(_step: &Self::Move, _situation: &str) -> Option<Self::Move> {
+        None
+    }
+
+    /// The mistake that is commonly behind failures in `situation`.
+    fn mistake(_situation: &str) -> Option<&'static str> {
+        None
+    }
+
+    fn framing(&self) -> Framing {
+        Framing::V1
+    }
+
+    /// How many scripts are worth offering to [`Suite::pass_together`] at once.
+    fn lanes(&self) -> usize {
+        1
+    }
+
+    /// Plays scripts side by side, and gives the operations of each that passed. Any other is played
+    /// again alone, where nothing else can be the cause of its failure.
+    fn pass_together(&mut self, _: &[Option<Self::Script>], _: Attempt) -> Vec<Option<u64>> {
+        Vec::new()
+    }
+
     /// Called between the vectors and the generated cases.
     fn before_search(&mut self, _run: &Run) {}
 
@@ -61,6 +91,20 @@ pub trait Suite: Sized {
 /// The wait where a hang is expected.
 pub fn shortened(timeout: Duration, least: Duration) -> Duration {
     (timeout / 5).max(least).min(timeout)
+}
+
+/// Takes the line of a step, and a situation that it is in.
+pub type Visit<'v> = &'v mut dyn FnMut(usize, &str);
+
+/// The situations of the steps up to line `last`, or of all if that is 0.
+pub(super) fn situations_up_to<S: Suite>(script: &S::Script, last: usize) -> Situations {
+    let mut situations = Situations::new();
+    S::situations(script, &mut |line, name| match situations.get_mut(name) {
+        _ if last > 0 && line > last => {}
+        Some(latest) => *latest = line.max(*latest),
+        None => _ = situations.insert(name.to_owned(), line),
+    });
+    situations
 }
 
 pub type HistoryOf<S> = History<<S as Suite>::Move, <S as Suite>::Setting>;
@@ -88,9 +132,44 @@ impl Attempt {
 pub enum Kind<S: Suite> {
     Vector(Vector),
     Generated(Generator<HistoryOf<S>>),
-    /// Clients that race. It may end otherwise each time, so a soak repeats it.
-    Race(Box<dyn Fn(&mut S, Attempt) -> Outcome>),
+    Race(Race<S>),
     Program(Box<dyn Fn(&mut S, Attempt) -> Outcome>),
+}
+
+impl<S: Suite> Kind<S> {
+    /// Whether playing it again may find more, so that a soak does.
+    pub(super) fn is_search(&self) -> bool {
+        matches!(self, Kind::Generated(_) | Kind::Race(_))
+    }
+
+    pub(super) fn rounds(&self) -> usize {
+        if let Kind::Generated(generator) = self { generator.rounds } else { 1 }
+    }
+
+    /// The script of a round, if it is made of steps that the target may get.
+    pub(super) fn script(
+        &self,
+        suite: &S,
+        seed: u64,
+        round: usize,
+        avoided: &Avoided,
+    ) -> Result<Option<S::Script>> {
+        Ok(match self {
+            Kind::Vector(vector) if !(vector.is_disposable && suite.is_live()) => {
+                Some(S::read(vector)?)
+            }
+            Kind::Generated(generator) => (generator.draw)(seed, round, suite.is_live())
+                .map(|history| steer(suite, history, avoided).script),
+            _ => None,
+        })
+    }
+}
+
+/// Clients that race, and keep out of the avoided situations as far as they can.
+pub struct Race<S> {
+    /// Those that they may then still get into.
+    pub situations: Box<dyn Fn(&Avoided) -> Situations>,
+    pub play: Box<dyn Fn(&mut S, Attempt, &Avoided) -> Outcome>,
 }
 
 /// The histories of one case.
@@ -99,21 +178,18 @@ pub struct Generator<H> {
     pub draw: Box<dyn Fn(u64, usize, bool) -> Option<H>>,
     /// How many a default run draws.
     pub rounds: usize,
-    /// So many run however slow the target is.
-    pub fewest_rounds: usize,
-    /// How many of its operations cost the target about as much as a round trip.
-    pub operations_a_trip: u64,
 }
 
 /// The cases of a run in order, selected or not.
 pub struct Plan<S: Suite>(pub Vec<(Case, Kind<S>)>);
 
 impl<S: Suite> Plan<S> {
-    /// The user's vectors, or else the built-in suite.
+    /// The vectors of the user's folders, and those of their files or else the built-in suite.
     pub fn new(options: &Options) -> Result<Self> {
         let vectors = load_vectors::<S>(&options.vectors)?;
         let vectors = vectors.into_iter().map(|vector| (Case::of(&vector), Kind::Vector(vector)));
-        let programmed = S::programmed().into_iter().filter(|_| options.vectors.is_empty());
+        let is_whole = options.vectors.iter().all(|path| path.is_dir());
+        let programmed = S::programmed().into_iter().filter(|_| is_whole);
         Ok(Plan(vectors.chain(programmed).collect()))
     }
 
@@ -122,14 +198,40 @@ impl<S: Suite> Plan<S> {
     }
 }
 
-/// The vectors in these files, or the built-in ones if there are no files. Every step of a user's is
-/// read, so that a mistake shows before anything runs.
+/// The vectors in these files, or the built-in ones if there are no files, and those in these folders.
+/// Every step of a user's is read, so that a mistake shows before anything runs.
 pub fn load_vectors<S: Suite>(paths: &[PathBuf]) -> Result<Vec<Vector>> {
-    if paths.is_empty() {
-        return vectors_in(&Source::embedded(S::FOLDER), S::FORMAT);
+    let mut vectors = Vec::new();
+    for source in Source::embedded(S::FOLDER).iter().filter(|_| paths.iter().all(|it| it.is_dir()))
+    {
+        vectors.extend(vectors_in(source, S::FORMAT)?);
     }
-    let sources = paths.iter().map(|path| Source::read(path)).collect::<Result<Vec<_>>>()?;
-    let vectors = vectors_in(&sources, S::FORMAT)?;
-    vectors.iter().try_for_each(|vector| S::read(vector).map(drop))?;
-    Ok(vectors)
+    for path in paths {
+        for file in vector_files(path)? {
+            // A folder may hold the saved failures of all three suites.
+            if path.is_dir() && LineReader::open(&file)?.is_other_vector_format(S::FORMAT)? {
+                continue;
+            }
+            let mut own = vectors_in(&Source::read(&file)?, S::FORMAT)?;
+            own.iter().try_for_each(|vector| S::read(vector).map(drop))?;
+            if let ([only], true, Some(stem)) = (&mut own[..], path.is_dir(), file.file_stem()) {
+                only.name = format!("saved/{}", stem.display()).replace(char::is_whitespace, "-");
+            }
+            vectors.append(&mut own);
+        }
+    }
+    require_distinct(&vectors).map(|()| vectors)
+}
+
+/// The `.vec` files of a folder, or else `path` itself.
+pub fn vector_files(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let entries = path.read_dir().and_then(|all| all.map(|it| Ok(it?.path())).collect());
+    let mut files: Vec<PathBuf> =
+        entries.with_context(|| format!("cannot read {}", path.display()))?;
+    files.retain(|file| file.extension().is_some_and(|it| it == "vec"));
+    files.sort();
+    Ok(files)
 }

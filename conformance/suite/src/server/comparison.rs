@@ -21,7 +21,7 @@ pub fn compare(
     attempt: Attempt,
 ) -> Result<Outcome, Breach> {
     let Script { namespace, steps, written } = script;
-    servers.iter().try_for_each(|server| server.rehearse(steps))?;
+    servers.iter().try_for_each(|server| server.rehearse(script))?;
     let probes = servers.each_ref().map(|server| server.probe.clone());
     let time = attempt.deadline.saturating_duration_since(Instant::now());
     let mut trial = |side: usize| {
@@ -58,7 +58,7 @@ fn first_to_part(trials: &[Trial<'_>; 2]) -> Option<usize> {
         )
     };
     let fell_over_alone =
-        |side: &usize| trials[*side].aftermath.is_some() && trials[1 - side].aftermath.is_none();
+        |side: &usize| trials[*side].aftermath.is_bad() && !trials[1 - side].aftermath.is_bad();
     (0..2)
         .filter(|side| place(*side).is_some())
         .min_by_key(|side| place(*side))
@@ -85,16 +85,13 @@ fn branches_taken(trials: &[Trial<'_>; 2], namespace: &Namespace) -> Verdict {
 
 fn difference(trials: &[Trial<'_>; 2], side: usize, namespace: &Namespace) -> Failure {
     let (trial, shared) = (&trials[side], shared_deviations(trials));
-    let (own_name, other_name, log) = (SIDES[side], SIDES[1 - side], trial.log.clone());
+    let (own_name, other_name) = (SIDES[side], SIDES[1 - side]);
     let Some(own) = trial.playback.deviations.get(shared) else {
         let is_hang = trial.event().is_some_and(Event::is_timeout);
-        return Failure {
-            log,
-            is_hang,
-            ..Failure::new(format!("{own_name} failed right after this case"))
-        };
+        let failure = Failure::new(format!("{own_name} failed right after this case"));
+        return trial.aftermath.added_to(Failure { is_hang, ..failure });
     };
-    let mut failure = Failure { log, ..explain(&trial.playback, own, namespace, false) };
+    let mut failure = trial.aftermath.added_to(explain(&trial.playback, own, namespace, false));
     let other = trials[1 - side].playback.deviations.get(shared).filter(|it| it.index == own.index);
     let agreeing = if other.is_some() { "neither" } else { other_name };
     failure.summary = format!("{own_name}: {}; {agreeing} agrees with the model", failure.summary);
@@ -108,9 +105,6 @@ fn difference(trials: &[Trial<'_>; 2], side: usize, namespace: &Namespace) -> Fa
     }
     let others = other.map_or("as the model".into(), |other| actual(&other.event, namespace));
     failure.details.push(Fact(other_name, Role::Remark, others));
-    // The type of what came instead tells a lost value from a mangled string from a misprinted float.
-    let tag = if let Event::Reply(payload) = &own.event { payload.first() } else { None };
-    failure.cause = Some(format!("{} {tag:?}", failure.summary));
     match (&own.event, other.map(|other| &other.event)) {
         (Event::Reply(own), Some(Event::Reply(others))) => {
             failure.parting("between", [own, others], namespace)

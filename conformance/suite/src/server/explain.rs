@@ -3,12 +3,14 @@
 use lockstep_model::frame::Framing;
 use lockstep_model::request::{Request, interpret};
 
+use super::mistakes;
 use super::play::{Deviation, Playback, unanswered_requests};
 use super::print::Printer;
 use super::script::{Action, Expectation, FIRST_CONNECTION, Step};
 use crate::namespace::Namespace;
 use crate::run::{Failure, Shown, Turn};
 use crate::target::Event;
+use crate::text::describe;
 
 /// Describes `deviation`, which is one of `playback`'s.
 pub fn explain(
@@ -41,7 +43,41 @@ pub fn explain(
     {
         failure = failure.detail("request", request);
     }
-    compare(failure, &expectations, event, namespace)
+    let failure = compare(failure, &expectations, event, namespace);
+    let failure =
+        other_branches(played, namespace).fold(failure, |it, other| it.detail("or", other));
+    // In a long script, which reply is the first to go wrong may depend on timing.
+    match event {
+        _ if playback.played.len() > 200 => failure,
+        Event::Reply(payload) => failure.answering(describe(payload, namespace)),
+        Event::Closed => failure.answering("a close".to_owned()),
+        _ => failure,
+    }
+}
+
+/// What else would have passed, at each `either` that the last of `played` stands in a branch of.
+fn other_branches(played: &[(&str, &Step)], namespace: &Namespace) -> impl Iterator<Item = String> {
+    fn holds(steps: &[Step], wanted: &Step) -> bool {
+        steps.iter().any(|step| match &step.action {
+            _ if std::ptr::eq(step, wanted) => true,
+            Action::Either(branches) => branches.iter().any(|branch| holds(branch, wanted)),
+            _ => false,
+        })
+    }
+    let (mut others, last) = (Vec::new(), played[played.len() - 1].1);
+    for (index, (_, step)) in played.iter().enumerate() {
+        if let Action::Either(branches) = &step.action
+            && branches.iter().any(|branch| holds(branch, last))
+        {
+            let request =
+                subject(unanswered_requests(&played[..=index]).first().map(Vec::as_slice));
+            for branch in branches.iter().filter(|branch| !holds(branch, last)) {
+                let due = expected(branch[0].action.expectations()[0], namespace).text;
+                others.push(format!("already in answer to {request}: {due}"));
+            }
+        }
+    }
+    others.into_iter()
 }
 
 /// Adds what was due, what came, and where they part.
@@ -56,7 +92,8 @@ pub fn compare(
     let failure = failure.actual(actual(event, namespace));
     match (due, event) {
         ([Expectation::Reply(due), ..], Event::Reply(came)) => {
-            failure.parting("differs", [due, came], namespace)
+            let mistake = mistakes::of_reply(due, came);
+            Failure { mistake, ..failure }.parting("differs", [due, came], namespace)
         }
         _ => failure,
     }

@@ -28,6 +28,7 @@ pub(super) struct Greeting {
 pub struct Unanswered {
     pub failure: Box<Failure>,
     pub is_other_framing: bool,
+    pub is_hang_up: bool,
 }
 
 /// What to tell a user whose target speaks `framing`, which they did not ask for.
@@ -61,7 +62,7 @@ pub(super) fn greet(
 ) -> Result<Greeting, Unanswered> {
     if is_live_and_speaks_1x(endpoint, timeout) {
         let failure = Failure::new(other_framing(Framing::V1)).into();
-        return Err(Unanswered { failure, is_other_framing: true });
+        return Err(Unanswered { failure, is_other_framing: true, is_hang_up: false });
     }
     let namespace = Namespace::fresh();
     let key = namespace.serialized_key("probe");
@@ -71,6 +72,8 @@ pub(super) fn greet(
         steps.extend(call(stock::set(&witness, WITNESS_VALUE), TRUE));
         steps.extend(call(stock::get(&witness), WITNESS_VALUE));
     }
+    // Nothing can be judged of a server that serves one connection at a time.
+    steps.push(Action::On("b".to_owned()).into());
     steps.extend(call(stock::delete(&key), TRUE));
 
     let playback =
@@ -104,7 +107,13 @@ pub(super) fn greet(
                     // Trying 2.x could crash a 1.x server that is only slow.
                     failure.summary += "; if this is localzet Storage 2.x, pass --framing 2.x";
                 }
-                return Err(Unanswered { failure, is_other_framing });
+                if deviation.index + 1 == steps.len() && event.is_timeout() {
+                    failure.mistake = Some(
+                        "This looks like a server that serves one connection at a time. Clients keep theirs open.",
+                    );
+                }
+                let is_hang_up = matches!(event, Event::Closed | Event::Unreachable(_));
+                return Err(Unanswered { failure, is_other_framing, is_hang_up });
             }
         }
     }

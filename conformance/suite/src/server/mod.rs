@@ -1,5 +1,6 @@
 //! The suite for servers: the six commands in length-prefixed frames.
 
+mod aftermath;
 mod bystander;
 mod cleanup;
 mod comparison;
@@ -8,13 +9,17 @@ pub mod explain;
 mod footprint;
 pub mod generated;
 pub mod greeting;
+mod lanes;
 mod limits;
+pub(crate) mod mistakes;
 pub mod oracle;
 pub mod play;
 pub mod print;
 pub mod rehearsal;
 pub mod rerecord;
 pub mod script;
+mod setup;
+pub(crate) mod situations;
 mod suite;
 pub mod supervisor;
 mod v2;

@@ -37,6 +37,10 @@ impl Connection for OracleConnection<'_> {
         Ok(())
     }
 
+    fn half_close(&mut self) {
+        self.stream.is_closed = true;
+    }
+
     fn next_event(&mut self, _: Duration) -> Event {
         let otherwise = if self.stream.is_closed { Event::Closed } else { Event::Silence };
         self.replies.pop_front().map_or(otherwise, Event::Reply)

@@ -11,8 +11,12 @@ use super::script::{Action, Expectation, FIRST_CONNECTION, Step};
 use crate::run::Attempt;
 use crate::target::{Endpoint, Event, Link};
 
-/// Long enough for a server to read one piece of a frame before the next arrives.
-const CUT_PAUSE: Duration = Duration::from_micros(150);
+/// Long enough for a server on a busy machine to read one piece of a frame before the next arrives.
+const CUT_PAUSE: Duration = Duration::from_millis(2);
+/// Where a frame has many pieces, it does not matter if a few arrive together.
+const BYTE_PAUSE: Duration = Duration::from_micros(300);
+/// Of a crowd, so many connections are probed.
+const MAX_PROBED: usize = 8;
 /// A target that answers late passes `quiet`, and fails at the next step; a slow one raises no alarm.
 const QUIET_TIME: Duration = Duration::from_millis(5);
 /// After a wrong reply the rest may never come, and every failure and shrinking step would wait.
@@ -46,6 +50,8 @@ pub trait Connector {
 pub trait Connection {
     /// Sends bytes.
     fn send(&mut self, bytes: &[u8], timeout: Duration) -> Result<(), Event>;
+    /// Shuts the sending side.
+    fn half_close(&mut self) {}
     /// What the server does next.
     fn next_event(&mut self, timeout: Duration) -> Event;
 }
@@ -69,6 +75,10 @@ impl Connector for Endpoint<'_> {
 impl Connection for Link {
     fn send(&mut self, bytes: &[u8], timeout: Duration) -> Result<(), Event> {
         Link::send(self, bytes, timeout)
+    }
+
+    fn half_close(&mut self) {
+        Link::half_close(self);
     }
 
     fn next_event(&mut self, timeout: Duration) -> Event {
@@ -189,6 +199,7 @@ struct Open<C> {
     unfinished: Vec<u8>,
     /// How many requests have had no reply.
     unanswered: usize,
+    is_half_closed: bool,
 }
 
 struct Player<'s, 'p, S: Connector> {
@@ -209,8 +220,9 @@ impl<'s, S: Connector> Player<'s, '_, S> {
         let idle: Vec<&str> = self
             .open
             .iter()
-            .filter(|(_, open)| open.unfinished.is_empty())
+            .filter(|(_, open)| open.unfinished.is_empty() && !open.is_half_closed)
             .map(|(name, _)| *name)
+            .take(MAX_PROBED)
             .collect();
         idle.into_iter().try_for_each(|name| {
             self.current = name;
@@ -283,6 +295,11 @@ impl<'s, S: Connector> Player<'s, '_, S> {
             Action::Send(_) | Action::Write(_) => step.action.append_sent(&mut self.outbox),
             Action::Cut(offsets, bytes) => self.cut(offsets, bytes)?,
             Action::Pause(time) => self.server.wait(CUT_PAUSE.max(*time)),
+            Action::HalfClose => {
+                let open = self.connection()?;
+                open.connection.half_close();
+                open.is_half_closed = true;
+            }
             Action::Disconnect => {}
             Action::Expect(expectation) => self.expect(expectation)?,
             Action::Either(branches) => return self.either(branches),
@@ -302,7 +319,7 @@ impl<'s, S: Connector> Player<'s, '_, S> {
         for &end in offsets {
             self.outbox.extend_from_slice(&bytes[start..end]);
             self.flush()?;
-            self.server.wait(CUT_PAUSE);
+            self.server.wait(if offsets.len() > 4 { BYTE_PAUSE } else { CUT_PAUSE });
             start = end;
         }
         self.outbox.extend_from_slice(&bytes[start..]);
@@ -354,8 +371,10 @@ impl<'s, S: Connector> Player<'s, '_, S> {
     fn connection(&mut self) -> Result<&mut Open<S::Connection>, Stop> {
         if !self.open.contains_key(self.current) {
             let connection = self.server.open(self.rules.timeout).map_err(|it| self.deviate(it))?;
-            self.open
-                .insert(self.current, Open { connection, unfinished: Vec::new(), unanswered: 0 });
+            self.open.insert(
+                self.current,
+                Open { connection, unfinished: Vec::new(), unanswered: 0, is_half_closed: false },
+            );
         }
         self.open.get_mut(self.current).ok_or(Stop)
     }

@@ -39,6 +39,7 @@ impl<'n> Printer<'n> {
                 format!("cut {} {}", offsets.join(","), self.stream(bytes))
             }
             Action::Pause(time) => format!("pause {}", time.as_millis()),
+            Action::HalfClose => "half-close".to_owned(),
             Action::Disconnect => "disconnect".to_owned(),
             Action::Expect(Expectation::Reply(payload)) => format!("reply {}", self.value(payload)),
             Action::Expect(Expectation::Closed) => "closed".to_owned(),

@@ -44,8 +44,10 @@ impl<'s> Rehearsal<'s> {
         };
         self.open.insert(self.current, number);
         self.ledger.admit(number, &action.sent())?;
-        if action.ends_connection() {
+        if action.ends_connection() || *action == Action::HalfClose {
             self.ledger.is_between_frames(number).ok_or(Breach::Unfinished)?;
+        }
+        if action.ends_connection() {
             self.ledger.close(number);
             self.open.remove(self.current);
         } else if matches!(action, Action::Expect(Expectation::Reply(_))) {

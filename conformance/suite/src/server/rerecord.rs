@@ -52,7 +52,7 @@ pub fn rerecord(
         let source = Source::read(path)?;
         let mut lines: Vec<String> = source.text.lines().map(str::to_owned).collect();
         let saved = (done.confirmed.clone(), done.rewritten.clone());
-        for case in vectors_in(std::slice::from_ref(&source), vector::FORMAT)? {
+        for case in vectors_in(&source, vector::FORMAT)? {
             record_case((&mut server, timeout), &case, label, &mut lines, &mut done)?;
             if server.loss().is_some() {
                 // Earlier cases of this file are not written either.
@@ -80,9 +80,9 @@ fn record_case(
     lines: &mut [String],
     done: &mut Rerecorded,
 ) -> Result<()> {
-    let (Script { namespace, steps, written }, probe) =
-        (vector::script(case)?, server.probe.clone());
-    let is_barred = case.is_disposable && server.is_live() || server.rehearse(&steps).is_err();
+    let (script, probe) = (vector::script(case)?, server.probe.clone());
+    let is_barred = case.is_disposable && server.is_live() || server.rehearse(&script).is_err();
+    let Script { namespace, steps, written } = script;
     let rules = Rules { play_on: true, ..Attempt::new(timeout).into() };
     let is_wanted = !is_barred && case.requirement.level != Level::Robust;
     let Some(Ok(trial)) = is_wanted.then(|| server.trial(&steps, &probe, &written, rules)) else {
@@ -124,7 +124,7 @@ fn edits(trial: &Trial<'_>, namespace: &Namespace) -> Result<Vec<(usize, String)
             .map_or("the case ran out of time".to_owned(), |failure| failure.summary)
     };
     ensure!(
-        trial.aftermath.is_none() && playback.probes_from.is_some() && !playback.is_unfinished,
+        !trial.aftermath.is_bad() && playback.probes_from.is_some() && !playback.is_unfinished,
         "{}",
         summary()
     );

@@ -1,5 +1,6 @@
 //! A case as concrete bytes. Vectors and generated histories both come down to this.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use lockstep_model::frame::Framing;
@@ -17,6 +18,17 @@ pub struct Script {
     pub steps: Vec<Step>,
     /// The keys to remove afterwards.
     pub written: Vec<Vec<u8>>,
+}
+
+impl Script {
+    /// How many connections it may have open at once.
+    pub fn connections(&self) -> usize {
+        let names = self.steps.iter().filter_map(|step| match &step.action {
+            Action::On(name) => Some(&**name),
+            _ => None,
+        });
+        HashSet::<&str>::from_iter(names.chain([FIRST_CONNECTION])).len()
+    }
 }
 
 /// One step, and the line of its vector or the number of its move, from 1. 0 if it has neither.
@@ -39,6 +51,8 @@ pub enum Action {
     Cut(Vec<usize>, Vec<u8>),
     /// Send what is waiting, then wait without reading.
     Pause(Duration),
+    /// Shut the sending side of the connection, and go on reading.
+    HalfClose,
     /// Close the connection.
     Disconnect,
     /// Require something of the target.

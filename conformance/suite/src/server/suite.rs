@@ -3,19 +3,21 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use lockstep_model::frame::Framing;
 
 use super::bystander::{self, Bystander};
-use super::generated::history::{History, Move, Setting};
+use super::concurrent::{Running, STEADY, WORKLOADS, Workload};
+use super::generated::history::{Delivery, History, Move, Setting};
 use super::generated::profiles::PROFILES;
 use super::generated::simplify;
 use super::print::Printer;
 use super::script::Script;
 use super::supervisor::{self, Supervisor};
-use super::{comparison, concurrent, limits, v2, vector};
+use super::{comparison, concurrent, limits, mistakes, situations, v2, vector};
 use crate::options::Options;
 use crate::run::{
-    Attempt, Case, Failure, Kind, Outcome, Plan, Report, Run, Shrinker, Stop, Subject, Suite,
-    Verdict, run_cases,
+    Attempt, Avoided, Case, Failure, Kind, Outcome, Plan, Race, Report, Run, Shrinker, Stop,
+    Subject, Suite, Verdict, Visit, run_cases,
 };
 use crate::target::ServerSpec;
 use crate::vector::Vector;
@@ -23,7 +25,9 @@ use crate::vector::Vector;
 /// One server that is held against the model, or two that are held against each other.
 pub struct ServerSuite {
     servers: Vec<Supervisor>,
+    /// These two run beside the generated cases.
     bystander: Option<Result<Bystander, Verdict>>,
+    steady: Option<Running>,
 }
 
 /// Judges a server.
@@ -33,11 +37,13 @@ pub fn check(spec: &ServerSpec, options: &Options) -> Result<Report> {
     let mut run = Run::start(subject, options, plan.catalogue())?;
     let mut server = Supervisor::open(spec, options)?;
     run.guards.extend(server.server.guard.clone());
-    if let Err(unanswered) = server.greet() {
+    if let Err(unanswered) = server.greet_when_up()? {
         let failure = Failure { rerun: run.rerun(&[]), ..*unanswered.failure };
         let case = Case::fixed("first-request", "frame.reply");
         run.record(&case, Outcome(failure.into(), 0), Duration::ZERO);
         run.stop("the target does not answer in this protocol");
+    } else {
+        run.report.setup = server.probe_setup();
     }
     complete(vec![server], &plan, run)
 }
@@ -52,7 +58,7 @@ pub fn diff(specs: [&ServerSpec; 2], options: &Options) -> Result<Report> {
     let mut servers = Vec::new();
     for spec in specs {
         let server = servers.push_mut(Supervisor::open(spec, options)?);
-        let greeting = server.greet().map_err(|unanswered| unanswered.failure.summary);
+        let greeting = server.greet_when_up()?.map_err(|unanswered| unanswered.failure.summary);
         greeting.map_err(|cause| anyhow!("{}: {cause}; `lockstep check` shows more", spec.name))?;
         run.guards.extend(server.server.guard.clone());
     }
@@ -60,13 +66,47 @@ pub fn diff(specs: [&ServerSpec; 2], options: &Options) -> Result<Report> {
 }
 
 fn complete(servers: Vec<Supervisor>, plan: &Plan<ServerSuite>, mut run: Run) -> Result<Report> {
-    let mut suite = ServerSuite { servers, bystander: None };
-    run_cases(&mut suite, plan, &mut run)?;
+    let mut suite = ServerSuite { servers, bystander: None, steady: None };
+    let played = run_cases(&mut suite, plan, &mut run);
+    // A run that has stopped early has not come back for these.
+    let attempt = Attempt::new(ServerSuite::timeout(&run.options));
+    suite.steady.take().map(|steady| steady.abandon(&mut suite.servers[0], attempt));
+    suite.bystander.take().map(|it| it.map(|it| it.leave(&mut suite.servers[0], true)));
+    played?;
     for mut server in suite.servers {
+        let is_unexplained = run.report.cases.iter().all(|case| case.failure.is_none());
+        if let Some(failure) = server.wrong_in_company.take().filter(|_| is_unexplained) {
+            let failure =
+                failure.detail("only", "while other scripts ran beside it, on other keys");
+            let failure = Failure { rerun: run.rerun(&[]), ..failure };
+            let case = Case::fixed("side-by-side", "command.atomic");
+            run.record(&case, Outcome(failure.into(), 0), Duration::ZERO);
+        }
         let Report { problems, notes, .. } = &mut run.report;
         if server.is_live() { problems } else { notes }.extend(server.close());
     }
     run.finish()
+}
+
+fn race_case(workload: &Workload) -> Case {
+    Case::random(format!("concurrent/{}", workload.name), "command.atomic")
+}
+
+impl ServerSuite {
+    fn race(&mut self, workload: &Workload, attempt: Attempt, avoided: &Avoided) -> Outcome {
+        let server = &mut self.servers[0];
+        match self
+            .steady
+            .take_if(|_| workload.name == STEADY.name)
+            .map(|it| it.finish(server, attempt))
+        {
+            // It began before any situation was avoided.
+            Some(Outcome(Verdict::Failed(_), _)) if !avoided.all.is_empty() => {}
+            Some(outcome) => return outcome,
+            None => {}
+        }
+        concurrent::race(server, workload, attempt, avoided)
+    }
 }
 
 impl Suite for ServerSuite {
@@ -81,15 +121,20 @@ impl Suite for ServerSuite {
 
     fn programmed() -> Vec<(Case, Kind<Self>)> {
         let generated = PROFILES.iter().map(|it| (it.case(), Kind::Generated(it.generator())));
-        let races = concurrent::WORKLOADS.iter().map(|workload| {
-            let race =
-                |it: &mut Self, attempt| concurrent::race(&mut it.servers[0], workload, attempt);
-            let case = Case::random(format!("concurrent/{}", workload.name), "command.atomic");
-            (case, Kind::Race(Box::new(race)))
+        let races = WORKLOADS.iter().chain([&STEADY]).map(|workload| {
+            let situations = Box::new(|avoided: &Avoided| {
+                concurrent::steered(workload, avoided)
+                    .map(|it| concurrent::reachable(&it))
+                    .unwrap_or_default()
+            });
+            let play = Box::new(|it: &mut Self, attempt, avoided: &Avoided| {
+                it.race(workload, attempt, avoided)
+            });
+            (race_case(workload), Kind::Race(Race { situations, play }))
         });
         let leave =
             |it: &mut Self, _| match it.bystander.take().expect("it arrived before the search") {
-                Ok(bystander) => bystander.leave(&mut it.servers[0]),
+                Ok(bystander) => bystander.leave(&mut it.servers[0], false),
                 Err(verdict) => Outcome(verdict, 0),
             };
         let limits = limits::CASES.iter().map(|&(name, requirement, press)| {
@@ -102,9 +147,13 @@ impl Suite for ServerSuite {
     }
 
     fn before_search(&mut self, run: &Run) {
-        if let ([server], true) = (&mut self.servers[..], run.wants(&bystander::case())) {
-            self.bystander = Some(Bystander::arrive(server));
-        }
+        let [server] = &mut self.servers[..] else { return };
+        let wants = |case: Case| run.wants(&case);
+        self.bystander =
+            wants(bystander::case()).then(|| Bystander::arrive(server, run.options.duration));
+        let attempt = Attempt { seed: run.seed, ..Attempt::new(Self::timeout(&run.options)) };
+        let start = || Running::start(server, STEADY, attempt, &Avoided::default());
+        self.steady = wants(race_case(&STEADY)).then(start);
     }
 
     fn read(vector: &Vector) -> Result<Script> {
@@ -116,8 +165,36 @@ impl Suite for ServerSuite {
         script.steps.iter().map(|step| printer.line(&step.action)).collect()
     }
 
-    fn script(&self, history: &History) -> Script {
-        v2::script_for(self.servers[0].endpoint().framing, history)
+    fn script(history: &History, framing: Framing) -> Script {
+        v2::script_for(framing, history)
+    }
+
+    fn situations(script: &Script, visit: Visit<'_>) {
+        situations::situations(&script.steps, visit);
+    }
+
+    fn evading(step: &Move, situation: &str) -> Option<Move> {
+        let mut step = step.clone();
+        let Move::Call { delivery, .. } = &mut step else { return None };
+        let is_about_delivery = [situations::PIPELINE, situations::IN_PIECES].contains(&situation);
+        let old = std::mem::replace(delivery, Delivery::Awaited);
+        (is_about_delivery && old != Delivery::Awaited).then_some(step)
+    }
+
+    fn mistake(situation: &str) -> Option<&'static str> {
+        mistakes::of_situation(situation)
+    }
+
+    fn framing(&self) -> Framing {
+        self.servers[0].endpoint().framing
+    }
+
+    fn lanes(&self) -> usize {
+        self.servers[0].lanes
+    }
+
+    fn pass_together(&mut self, scripts: &[Option<Script>], attempt: Attempt) -> Vec<Option<u64>> {
+        self.servers[0].pass_together(scripts, attempt)
     }
 
     fn play(&mut self, script: &Script, attempt: Attempt) -> Outcome {
@@ -125,7 +202,7 @@ impl Suite for ServerSuite {
             [a, b] => comparison::compare([a, b], script, attempt),
             servers => servers[0].check(script, attempt),
         };
-        outcome.unwrap_or_else(|breach| Outcome(Verdict::Skipped(breach.left_out()), 0))
+        outcome.unwrap_or_else(|breach| Outcome(breach.into(), 0))
     }
 
     fn simplify(shrinker: &mut Shrinker<'_, Move, Setting>) -> Result<(), Stop> {

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use lockstep_model::commands::NULL;
 
+use super::aftermath::Aftermath;
 use super::explain::{actual, explain};
 use super::greeting::{Unanswered, greet};
-use super::play::{Playback, Rules, play_while};
+use super::play::{Deviation, Playback, Rules, play_while};
 use super::rehearsal::rehearse;
 use super::script::{Script, Step};
 use super::v2;
@@ -17,13 +18,17 @@ use crate::namespace::Namespace;
 use crate::options::Options;
 use crate::run::{Attempt, Failure, Outcome, Verdict, shortened};
 use crate::target::guard::{Breach, Guard};
-use crate::target::{Endpoint, Event, Server, ServerSpec};
+use crate::target::{
+    Endpoint, Event, Link, Server, ServerSpec, is_turned_away, room_for_connections,
+};
 
 pub const TIMEOUT: Duration = Duration::from_secs(5);
 pub(super) const SHORT_TIMEOUT: Duration = Duration::from_secs(1);
 /// Each reading of the witness is a round trip. In a script it follows so many of the first replies,
 /// which is all of a usual vector's, and from there on one in so many.
 const WITNESS_EVERY: usize = 32;
+/// A long script gets this much more time for each step.
+const TIME_A_STEP: Duration = Duration::from_millis(1);
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
 
 /// A server in use.
@@ -41,6 +46,12 @@ pub struct Supervisor {
     pub(super) witness_key: Option<Vec<u8>>,
     /// Keys of a running server that were to be deleted, and have not been seen to be gone.
     pub(super) undeleted: BTreeSet<Vec<u8>>,
+    /// The connection that last removed keys, and since when it is idle. Only a crash would close it.
+    pub(super) sentinel: Option<(Link, Instant)>,
+    /// How many scripts are worth playing at once.
+    pub(super) lanes: usize,
+    /// The first wrong reply to a script that was played beside others.
+    pub(super) wrong_in_company: Option<Failure>,
     /// How often it may have lost its connections and its data.
     pub(super) restarts: u32,
     /// It stopped answering, and could not be brought back.
@@ -50,28 +61,30 @@ pub struct Supervisor {
 /// A script that was played, and cleaned up after.
 pub struct Trial<'s> {
     pub playback: Playback<'s>,
-    /// What the server did when its keys were to be removed, if it did not answer.
-    pub aftermath: Option<Event>,
-    /// What a launched server printed.
-    pub log: Vec<String>,
+    pub aftermath: Aftermath,
 }
 
 impl Trial<'_> {
     /// The first thing that went wrong.
     pub fn event(&self) -> Option<&Event> {
-        self.playback.deviations.first().map(|it| &it.event).or(self.aftermath.as_ref())
+        self.playback.deviations.first().map(|it| &it.event).or(self.aftermath.event.as_ref())
     }
 
     /// That, in words.
     pub fn failure(&self, namespace: &Namespace, is_brief: bool) -> Option<Failure> {
         const AFTERWARDS: &str =
             "the target failed right after this case, when its keys were being deleted";
-        let event = self.event()?;
-        let failure = match self.playback.deviations.first() {
-            Some(deviation) => explain(&self.playback, deviation, namespace, is_brief),
-            None => Failure::new(AFTERWARDS).actual(actual(event, namespace)),
+        let failure = match (self.playback.deviations.first(), &self.aftermath.event) {
+            (Some(deviation), _) => explain(&self.playback, deviation, namespace, is_brief),
+            (None, Some(event)) => {
+                let failure = Failure { is_hang: event.is_timeout(), ..Failure::new(AFTERWARDS) };
+                failure.actual(actual(event, namespace))
+            }
+            (None, None) => {
+                self.aftermath.crash.as_ref().map(|_| Failure::new("the replies were right"))?
+            }
         };
-        Some(Failure { log: self.log.clone(), is_hang: event.is_timeout(), ..failure })
+        Some(self.aftermath.added_to(failure))
     }
 }
 
@@ -87,6 +100,9 @@ impl Supervisor {
             missing: NULL.to_vec(),
             witness_key: None,
             undeleted: BTreeSet::new(),
+            sentinel: None,
+            lanes: 1,
+            wrong_in_company: None,
             restarts: 0,
             is_dead: false,
         })
@@ -126,15 +142,35 @@ impl Supervisor {
         Ok(())
     }
 
-    /// What the guard of a live server would hold back of `steps`.
-    pub fn rehearse(&self, steps: &[Step]) -> Result<(), Breach> {
-        self.server.guard.as_ref().map_or(Ok(()), |guard| rehearse(steps, guard))
+    /// The same, but waits while a port forwarder stands in for a server that is not up yet.
+    pub(super) fn greet_when_up(&mut self) -> Result<Result<(), Unanswered>> {
+        let (greeting, patience) = (self.greet(), 6 * self.timeout);
+        if !greeting.as_ref().is_err_and(|it| it.is_hang_up) || self.server.launched.is_some() {
+            return Ok(greeting);
+        }
+        let started = Instant::now();
+        while is_turned_away(self.endpoint()) {
+            ensure!(
+                started.elapsed() < patience && !interrupt::requested(),
+                "{} closes every connection before any request, as a port forwarder does whose server is down",
+                self.server.spec.name
+            );
+            std::thread::sleep(5 * RETRY_PAUSE);
+        }
+        Ok(self.greet())
+    }
+
+    /// What the guard of a live server would hold back of `script`, or this process could not do.
+    pub fn rehearse(&self, script: &Script) -> Result<(), Breach> {
+        self.server.guard.as_ref().map_or(Ok(()), |guard| rehearse(&script.steps, guard))?;
+        (script.connections() <= room_for_connections()).ok_or(Breach::OwnFiles)
     }
 
     /// Holds the server against `script`. Of one that a live server may not get, nothing is sent.
     pub fn check(&mut self, script: &Script, attempt: Attempt) -> Result<Outcome, Breach> {
-        self.rehearse(&script.steps)?;
-        let probe = self.probe.clone();
+        self.rehearse(script)?;
+        let deadline = attempt.deadline + TIME_A_STEP * script.steps.len() as u32;
+        let (probe, attempt) = (self.probe.clone(), Attempt { deadline, ..attempt });
         let trial = self.trial(&script.steps, &probe, &script.written, attempt.into())?;
         let verdict = match trial.failure(&script.namespace, attempt.is_brief) {
             Some(failure) => failure.into(),
@@ -159,7 +195,9 @@ impl Supervisor {
         let mut has_its_data = || {
             turns += 1;
             // Where the witness gets no reply, each further attempt would only wait as long.
-            if is_answered && (turns < WITNESS_EVERY || turns % WITNESS_EVERY == 0) {
+            if is_answered
+                && (turns < WITNESS_EVERY && self.lanes == 1 || turns % WITNESS_EVERY == 0)
+            {
                 is_answered = self.read_witness_on(&mut link).is_ok();
             }
             self.loss().is_none()
@@ -170,27 +208,19 @@ impl Supervisor {
             let _ = self.read_witness_on(&mut link);
         }
         drop(link);
-        let aftermath = self.remove(written).err();
+        let is_cut_off =
+            |it: &Deviation| !it.event.is_timeout() && !matches!(it.event, Event::Reply(_));
+        let aftermath = self.clean_up(written, playback.deviations.iter().any(is_cut_off));
         if self.loss().is_some() {
             // The loss explains them, and they must not be shrunk or accepted as known.
             (playback.deviations, playback.is_unfinished) = (Vec::new(), true);
         }
-        let mut trial = Trial { playback, aftermath, log: Vec::new() };
-        if trial.event().is_some() {
-            trial.log = self.server.take_log();
-        }
-        // A dying server can still answer for a moment, and that must not fail the next case.
-        let last =
-            trial.aftermath.as_ref().or(trial.playback.deviations.last().map(|it| &it.event));
-        if !matches!(last, None | Some(Event::Reply(_))) {
-            self.revive();
-        }
+        let trial = Trial { playback, aftermath };
         if let Some(Event::Withheld(breach)) = trial.event() { Err(*breach) } else { Ok(trial) }
     }
 
     /// Restarts a launched server, and waits until it answers.
     pub(super) fn revive(&mut self) {
-        self.restarts += 1;
         self.is_dead = self.server.restart().is_err();
         self.timeout = shortened(self.full_timeout, SHORT_TIMEOUT);
         // A master process, such as the originals have, may be starting a new worker.

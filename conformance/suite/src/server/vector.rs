@@ -102,12 +102,13 @@ pub fn action(line: &Line, mut expand: impl FnMut(&str) -> Result<Vec<u8>>) -> R
             milliseconds @ ..=MAX_PAUSE_MS => Action::Pause(Duration::from_millis(milliseconds)),
             _ => bail!("a pause lasts at most {MAX_PAUSE_MS} milliseconds"),
         },
-        "closed" | "refused" | "quiet" | "disconnect" if !rest.is_empty() => {
+        "closed" | "refused" | "quiet" | "disconnect" | "half-close" if !rest.is_empty() => {
             bail!("`{word}` stands alone on its line")
         }
         "closed" => Action::Expect(Expectation::Closed),
         "refused" => Action::Expect(Expectation::Refused),
         "quiet" => Action::Expect(Expectation::Quiet),
+        "half-close" => Action::HalfClose,
         "disconnect" => Action::Disconnect,
         _ => bail!("unknown step {:?}", abbreviate(word, 40)),
     })

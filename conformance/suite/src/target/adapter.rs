@@ -40,7 +40,7 @@ impl AdapterProcess {
         variables: &[(String, OsString)],
     ) -> Result<Self> {
         let (program, arguments) = words.split_first().context("the adapter's command is empty")?;
-        let (log, watchdog) = (Log::new()?, Watchdog::over_group()?);
+        let (log, watchdog) = (Log::new()?, Watchdog::over_group("")?);
         let mut command = Command::new(program);
         command.args(arguments).envs(variables.iter().cloned());
         // In a group of its own it outlives Ctrl-C, and can still remove the case's keys.

@@ -9,6 +9,7 @@ use lockstep_model::frame::{Framing, frame};
 use lockstep_model::v2::Reframer;
 use lockstep_php::Address;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
 use socket2::SockAddr;
 
 use super::guard::{Breach, Guard};
@@ -41,7 +42,7 @@ pub enum Event {
     NotReading,
     /// It could not be connected to, for this reason.
     Unreachable(String),
-    /// It is live, and the guard kept this from it.
+    /// Lockstep kept this from it, as the guard of a live one does.
     Withheld(Breach),
 }
 
@@ -72,7 +73,11 @@ impl<'a> Endpoint<'a> {
 
     pub fn connect(self, timeout: Duration) -> Result<Link, Event> {
         Link::open(self, timeout).map_err(|error| {
-            breach_in(&error).map_or_else(|| Event::Unreachable(error.to_string()), Event::Withheld)
+            let own =
+                [Errno::MFILE, Errno::NFILE, Errno::ADDRNOTAVAIL, Errno::NOBUFS, Errno::NOMEM];
+            let is_own = Errno::from_io_error(&error).is_some_and(|errno| own.contains(&errno));
+            let breach = breach_in(&error).or(is_own.then_some(Breach::OwnFiles));
+            breach.map_or_else(|| Event::Unreachable(error.to_string()), Event::Withheld)
         })
     }
 
@@ -171,9 +176,20 @@ impl Link {
     /// Like [`Link::ask`], and tells the target that nothing more will come.
     pub fn ask_last(&mut self, payload: &[u8], timeout: Duration) -> Event {
         let sent = self.send(&frame(payload), timeout);
-        // This fails only on a connection that has gone, which the event shows.
-        let _ = self.socket.finish_sending();
+        self.half_close();
         sent.map_or_else(|event| event, |()| self.next_event(timeout))
+    }
+
+    /// Tells the target that nothing more will come.
+    pub fn half_close(&self) {
+        // This fails only on a connection that has gone, which the next event shows.
+        let _ = self.socket.finish_sending();
+    }
+
+    /// Whether the target has closed the connection by now.
+    pub fn is_closed(&mut self) -> bool {
+        self.read();
+        self.is_closed
     }
 
     /// Sends requests in one write, and gives their replies.

@@ -2,34 +2,36 @@
 
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use lockstep_php::Address;
-use rustix::process::{Signal, kill_process_group};
+use rustix::process::{Signal, getpgid, kill_process, kill_process_group};
 use tempfile::TempDir;
 
-use super::link::Event;
+use super::family::Family;
+use super::link::{Endpoint, Event};
 use super::log::{Log, with_log};
-use super::probe::{Launched, first_event, free_addresses, wait_until};
+use super::probe::{Launched, first_event, free_addresses, is_turned_away, wait_until};
 use super::watchdog::Watchdog;
 use crate::console::shell_line;
 
 pub const PHP_LAUNCHER: &str = include_str!("../../ci/php/serve.php");
 /// How long a server has to stop by itself, which a wrapper such as `docker run` needs.
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
-const FORGIVEN_HANG_UPS: u32 = 3;
+const FORGIVEN_HANG_UPS: u32 = 8;
 const POLL: Duration = Duration::from_millis(3);
 
 #[derive(Debug)]
 pub(super) struct Process {
     child: Child,
+    family: Family,
     watchdog: Watchdog,
     stop_signal: Signal,
     address: Address,
     log: Log,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl Process {
@@ -70,22 +72,24 @@ impl Process {
         address: Address,
         folder: TempDir,
     ) -> Result<Self> {
-        let (log, watchdog) = (Log::new()?, Watchdog::over_group()?);
+        let (log, family) = (Log::new()?, Family::mark(command));
+        let watchdog = Watchdog::over_group(&family.in_shell())?;
         command.stdin(Stdio::null()).stdout(log.writer()?).stderr(log.writer()?);
         command.process_group(watchdog.group().as_raw_pid());
         let child = command
             .spawn()
             .with_context(|| format!("cannot run {}", command.get_program().display()))?;
-        let mut process = Process { child, watchdog, stop_signal, address, log, _folder: folder };
+        let mut process = Process { child, family, watchdog, stop_signal, address, log, folder };
         // Both PHP frameworks listen once and close again, to see whether the port is free. A
-        // server that keeps hanging up is for the suite to judge.
+        // server that keeps hanging up on a request is for the suite to judge.
         let mut hang_ups = 0;
         let started = wait_until(POLL, || {
             let event = first_event(&process.address);
-            hang_ups += u32::from(event == Event::Closed);
+            let endpoint = Endpoint::unguarded(&process.address);
+            hang_ups += u32::from(event == Event::Closed && !is_turned_away(endpoint));
             let is_ready = hang_ups > FORGIVEN_HANG_UPS
                 || !matches!(event, Event::Closed | Event::Unreachable(_));
-            match process.child.try_wait()? {
+            match process.exit_status() {
                 Some(status) if !is_ready => bail!("it ended ({status}) before it listened"),
                 _ => Ok(is_ready),
             }
@@ -105,6 +109,15 @@ impl Launched for Process {
         self.log.take()
     }
 
+    fn versions(&self) -> Option<String> {
+        std::fs::read_to_string(self.folder.path().join("versions.txt")).ok()
+    }
+
+    fn exit_status(&mut self) -> Option<ExitStatus> {
+        let status = self.child.try_wait().ok()??;
+        (!status.success() || self.family.members().is_empty()).then_some(status)
+    }
+
     fn process_group(&self) -> Option<i32> {
         Some(self.watchdog.group().as_raw_pid())
     }
@@ -112,14 +125,25 @@ impl Launched for Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let group = self.watchdog.group();
-        let deadline = Instant::now() + STOP_TIMEOUT;
-        // These fail only when the group has already gone.
-        let _ = kill_process_group(group, self.stop_signal);
-        while matches!(self.child.try_wait(), Ok(None)) && Instant::now() < deadline {
+        let (group, family, deadline) =
+            (self.watchdog.group(), self.family, Instant::now() + STOP_TIMEOUT);
+        // These fail only for a process that has already gone.
+        let signal_all = |signal| {
+            let _ = kill_process_group(group, signal);
+            let is_daemon = |member: &_| getpgid(Some(*member)) != Ok(group);
+            family
+                .members()
+                .into_iter()
+                .filter(is_daemon)
+                .for_each(|it| _ = kill_process(it, signal));
+        };
+        signal_all(self.stop_signal);
+        while (matches!(self.child.try_wait(), Ok(None)) || !family.members().is_empty())
+            && Instant::now() < deadline
+        {
             std::thread::sleep(POLL);
         }
-        let _ = kill_process_group(group, Signal::KILL);
+        signal_all(Signal::KILL);
         let _ = self.child.wait();
     }
 }

@@ -24,9 +24,10 @@ impl Watchdog {
             .map(Watchdog)
     }
 
-    /// One that stops the members of its group. A wrapper such as `docker run` gets a moment to pass that on.
-    pub fn over_group() -> io::Result<Self> {
-        Watchdog::start("kill -s TERM 0; sleep 0.3; kill -s KILL 0")
+    /// One that stops the members of its group, and the processes that the shell text `others` expands
+    /// to. A wrapper such as `docker run` gets a moment to pass that on.
+    pub fn over_group(others: &str) -> io::Result<Self> {
+        Watchdog::start(&format!("kill -s TERM {others} 0; sleep 0.3; kill -s KILL {others} 0"))
     }
 
     /// The group that a child joins to be stopped with it, along with the child's own children.

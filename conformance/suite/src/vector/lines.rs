@@ -11,6 +11,8 @@ use crate::text::{MAX_BYTES, abbreviate, split_word};
 
 /// The version of every format that this release writes and reads.
 pub const FORMAT_VERSION: &str = "1";
+/// This one also has a version 2, which adds lines to version 1.
+pub const KNOWN_FAILURES_FORMAT: &str = "lockstep-known-failures";
 /// Room for the longest text in hex.
 const MAX_LINE_BYTES: usize = 5 * MAX_BYTES / 2;
 const READ_BYTES: usize = 256 << 10;
@@ -103,7 +105,14 @@ impl<R: BufRead> LineReader<R> {
             "format version {:?} is not one that this release reads",
             abbreviate(&version, 40)
         );
-        (version == FORMAT_VERSION).then_some(*format).ok_or_else(|| self.error(cause))
+        let is_read =
+            version == FORMAT_VERSION || (*format, &*version) == (KNOWN_FAILURES_FORMAT, "2");
+        is_read.then_some(*format).ok_or_else(|| self.error(cause))
+    }
+
+    /// Reads the first line, and says whether it names vectors of another suite than `format`'s.
+    pub fn is_other_vector_format(&mut self, format: &str) -> Result<bool> {
+        Ok(self.next_line()?.is_some_and(|it| it.word != format && it.word.ends_with("-vectors")))
     }
 
     fn advance(&mut self) -> std::io::Result<bool> {

@@ -7,9 +7,9 @@ mod save;
 mod source;
 mod text;
 
-pub use lines::{FORMAT_VERSION, Line, LineReader};
+pub use lines::{FORMAT_VERSION, KNOWN_FAILURES_FORMAT, Line, LineReader};
 pub use reader::{Reader, read};
 pub use requirements::{Level, Requirement};
-pub use save::vector_file;
+pub use save::save_vector;
 pub use source::{EMBEDDED, Source, replace_file};
-pub use text::{Vector, vectors_in};
+pub use text::{Vector, require_distinct, vectors_in};

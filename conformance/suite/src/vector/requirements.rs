@@ -48,6 +48,9 @@ pub struct Requirement {
     pub level: Level,
     /// What it asks, in a sentence or two.
     pub text: String,
+    /// How the specification opens its rule, or else the same text.
+    #[serde(skip)]
+    pub rule: String,
     /// The file that states it.
     #[serde(skip)]
     pub file: String,
@@ -59,11 +62,28 @@ static ALL: LazyLock<Vec<Requirement>> = LazyLock::new(|| {
         for line in source.lines("lockstep-requirements").expect("they are well formed") {
             let (level, text) = split_word(&line.rest);
             let (level, text) = (level.parse().expect("each has a level"), text.to_owned());
-            all.push(Requirement { name: line.word, level, text, file: source.name.clone() });
+            let rule = rule(&line.word).unwrap_or_else(|| text.clone());
+            all.push(Requirement { name: line.word, level, text, rule, file: source.name.clone() });
         }
     }
     all
 });
+
+/// The first paragraph under the requirement's heading in the manual, as one line with no links.
+fn rule(name: &str) -> Option<String> {
+    const PAGES: [&str; 2] =
+        [include_str!("../../protocol.md"), include_str!("../../chunk-format.md")];
+    let heading = format!("### `{name}` (");
+    let (_, section) = PAGES.iter().find_map(|page| page.split_once(&heading))?;
+    let paragraph = section.split("\n\n").nth(1)?.replace('\n', " ");
+    let unlinked = paragraph.split('[').enumerate().map(|(index, part)| {
+        match part.split_once("](").and_then(|(text, rest)| Some((text, rest.split_once(')')?.1))) {
+            Some((text, rest)) => format!("{text}{rest}"),
+            None => format!("{}{part}", if index > 0 { "[" } else { "" }),
+        }
+    });
+    Some(unlinked.collect())
+}
 
 /// The requirements of every suite.
 pub fn all() -> &'static [Requirement] {

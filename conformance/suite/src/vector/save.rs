@@ -1,18 +1,33 @@
 //! A failing history as an ordinary vector.
 
+use std::io;
+use std::path::{Path, PathBuf};
+
 use super::lines::FORMAT_VERSION;
 
 /// Fewer rounds than this read better written out.
 const FEWEST_ROUNDS: usize = 4;
 
-/// The text of a file with one vector: its `case`, `requires` and `origin` lines, then `steps`.
-pub fn vector_file(
+/// Writes a file with one vector into `folder`, beside any other that has taken the name `stem`.
+pub fn save_vector(
+    folder: &Path,
+    stem: &str,
     format: &str,
-    [name, requirement, origin]: [&str; 3],
+    [requirement, origin]: [&str; 2],
     steps: &[String],
-) -> String {
-    let header = format!("case {name}\nrequires {requirement}\norigin {origin}");
-    format!("{format} {FORMAT_VERSION}\n\n{header}\n{}\n", fold(steps).join("\n"))
+) -> io::Result<PathBuf> {
+    std::fs::create_dir_all(folder)?;
+    let (steps, mut name, mut copies) = (fold(steps).join("\n"), stem.to_owned(), 1);
+    loop {
+        let header = format!("case saved/{name}\nrequires {requirement}\norigin {origin}");
+        let text = format!("{format} {FORMAT_VERSION}\n\n{header}\n{steps}\n");
+        let path = folder.join(format!("{name}.vec"));
+        if !path.exists() || std::fs::read(&path)? == text.as_bytes() {
+            return std::fs::write(&path, text).map(|()| path);
+        }
+        copies += 1;
+        name = format!("{stem}-{copies}");
+    }
 }
 
 /// Turns runs of lines that are the same, or that count up, into `repeat` blocks.

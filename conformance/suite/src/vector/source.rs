@@ -11,7 +11,7 @@ use super::lines::{Line, LineReader};
 pub static EMBEDDED: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/vectors");
 
 /// A file's name and text.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Source {
     /// The path, as errors and reports show it.
     pub name: String,

@@ -23,21 +23,35 @@ pub struct Vector {
     pub steps: Vec<Line>,
 }
 
-/// The vectors of several files, whose names must all differ.
-pub fn vectors_in(sources: &[Source], format: &str) -> Result<Vec<Vector>> {
-    let mut vectors = Vec::new();
-    for source in sources {
-        let lines = source.lines(format)?;
-        ensure!(!lines.is_empty(), "{}: the file holds no case", source.name);
-        for lines in lines.chunk_by(|_, next| next.word != "case") {
-            vectors.push(vector(source, &lines[0], &lines[1..])?);
-        }
+impl Vector {
+    /// Its origin and its steps as they are written, indented by their blocks.
+    pub fn lines(&self) -> Vec<String> {
+        let mut depth = 0usize;
+        let indented = |Line { word, rest, .. }: &Line| {
+            depth = depth.saturating_sub(matches!(&**word, "or" | "end").into());
+            let line = format!("{}{word} {rest}", "  ".repeat(depth));
+            depth += usize::from(matches!(&**word, "either" | "or" | "repeat" | "together"));
+            line.trim_end().to_owned()
+        };
+        self.origin.iter().chain(&self.steps).map(indented).collect()
     }
+}
+
+/// The vectors of a file.
+pub fn vectors_in(source: &Source, format: &str) -> Result<Vec<Vector>> {
+    let lines = source.lines(format)?;
+    ensure!(!lines.is_empty(), "{}: the file holds no case", source.name);
+    let cases = lines.chunk_by(|_, next| next.word != "case");
+    cases.map(|lines| vector(source, &lines[0], &lines[1..])).collect()
+}
+
+/// Fails if two of `vectors` have one name.
+pub fn require_distinct(vectors: &[Vector]) -> Result<()> {
     let mut names = HashSet::new();
     if let Some(again) = vectors.iter().find(|vector| !names.insert(&vector.name)) {
         bail!("{}:{}: there is already a case named {}", again.file, again.line, again.name);
     }
-    Ok(vectors)
+    Ok(())
 }
 
 fn vector(source: &Source, opening: &Line, body: &[Line]) -> Result<Vector> {

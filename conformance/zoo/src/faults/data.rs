@@ -261,7 +261,7 @@ pub(super) const FAULTS: &[Fault] = &[
         "cas compares 31 digits of the digest",
         Step(|step| {
             if let Cas { md5: Some(md5), value } = step.command
-                && md5_hex(&step.entry.value).as_bytes()[..31] == md5[..31]
+                && md5.starts_with(&md5_hex(&step.entry.value).as_bytes()[..31])
             {
                 (step.reply, step.write) = (b"b:1;".into(), Some(value.clone()));
             }
@@ -288,7 +288,7 @@ pub(super) const FAULTS: &[Fault] = &[
     ),
 ];
 
-fn scalar(value: &[u8]) -> Option<Scalar<'_>> {
+pub(super) fn scalar(value: &[u8]) -> Option<Scalar<'_>> {
     let Ok(Token::Scalar(scalar)) = Lexer::new(value).token() else { return None };
     Some(scalar)
 }

@@ -16,7 +16,6 @@ const STALL: Duration = Duration::from_secs(8);
 pub(super) const FAULTS: &[Fault] = &[
     pressure(
         "crowd-loses-store",
-        "limits/many-connections",
         "the 1,024th connection at once loses the store",
         Event(|connection, event| {
             if matches!(event, Opened) && connection.shared.connections.load(SeqCst) >= 1024 {
@@ -26,7 +25,6 @@ pub(super) const FAULTS: &[Fault] = &[
     ),
     pressure(
         "claims-reserved",
-        "limits/stalled-claims",
         "claimed lengths are reserved at once, and 1 GB of them loses the store",
         Event(|connection, event| {
             let claimed = V1.claimed_length(&connection.input).unwrap_or(0);
@@ -39,7 +37,6 @@ pub(super) const FAULTS: &[Fault] = &[
     ),
     pressure(
         "refusals-leak",
-        "limits/malformed-flood",
         "each refusal leaks, and the 64th loses the store",
         Event(|connection, event| {
             if matches!(event, Refused) {
@@ -53,7 +50,6 @@ pub(super) const FAULTS: &[Fault] = &[
     ),
     pressure(
         "blocking-write",
-        "limits/unread-replies",
         "the store stays locked while long replies wait for their reader",
         Event(|connection, event| {
             if matches!(event, Flush)
@@ -65,17 +61,17 @@ pub(super) const FAULTS: &[Fault] = &[
     ),
     pressure(
         "pipeline-hogs",
-        "limits/endless-pipeline",
         "a connection that keeps sending is served to the exclusion of all others",
         Event(|connection, event| {
-            if matches!(event, Frame(_)) && connection.frames == 100 {
+            if connection.frames == 100
+                && matches!(event, Frame(it) if it.ends_with(b"missing\";}"))
+            {
                 stall_everyone(connection);
             }
         }),
     ),
     pressure(
         "unseeded-hash",
-        "limits/colliding-keys",
         "keys with one \"times 33\" hash share a chain",
         Event(|_, event| {
             if matches!(event, Frame(payload) if super::contains(payload, &b"Ez".repeat(11))) {
@@ -85,7 +81,6 @@ pub(super) const FAULTS: &[Fault] = &[
     ),
     pressure(
         "references-expanded",
-        "limits/web-of-references",
         "each reference is followed again wherever it stands",
         Event(|_, event| {
             if let Frame(payload) = event {
@@ -96,7 +91,6 @@ pub(super) const FAULTS: &[Fault] = &[
     ),
     pressure(
         "evicts-when-full",
-        "limits/memory-pressure",
         "beyond 4 MB, the oldest long value is evicted",
         Event(|connection, event| {
             if matches!(event, Flush) {
@@ -111,13 +105,8 @@ pub(super) const FAULTS: &[Fault] = &[
     ),
 ];
 
-const fn pressure(
-    name: &'static str,
-    case: &'static str,
-    description: &'static str,
-    hook: Hook,
-) -> Fault {
-    Fault { name, kind: Kind::Pressure(case), description, hook }
+const fn pressure(name: &'static str, description: &'static str, hook: Hook) -> Fault {
+    Fault { name, kind: Kind::Pressure, description, hook }
 }
 
 fn lose_store(connection: &Connection) {

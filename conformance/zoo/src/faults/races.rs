@@ -4,6 +4,7 @@ use std::thread;
 
 use lockstep_model::commands::Command::{self, Add, Cas, Delete, Get, Increment, Set};
 use lockstep_model::commands::{self, NULL, TRUE};
+use lockstep_php::Number;
 
 use super::{Fault, concurrent};
 use crate::connection::Connection;
@@ -39,6 +40,23 @@ pub(super) const FAULTS: &[Fault] = &[
             let is_large = connection.shared.lock().value(key).len() > 16 << 10;
             (is_large && matches!(command, Cas { .. }))
                 .then(|| read_then_write(connection, key, command))?
+        }),
+    ),
+    concurrent(
+        "float-increment-races",
+        "an increment by a float reads, then writes",
+        Unlocked(|connection, key, command| {
+            matches!(command, Increment { step: Some(Number::Float(_)) })
+                .then(|| read_then_write(connection, key, command))?
+        }),
+    ),
+    concurrent(
+        "array-cas-races",
+        "cas hashes an array outside the lock",
+        Unlocked(|connection, key, command| {
+            let is_array =
+                matches!(command, Cas { .. }) && connection.shared.lock().value(key)[0] == b'a';
+            is_array.then(|| read_then_write(connection, key, command))?
         }),
     ),
     concurrent(

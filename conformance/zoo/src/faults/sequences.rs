@@ -211,6 +211,30 @@ pub(super) const FAULTS: &[Fault] = &[
         }),
     ),
     sequential(
+        "delete-undone-while-growing",
+        "while the table is moved, from 2,048 to 2,100 keys, a deleted key comes back",
+        Step(|step| {
+            if *step.command == Delete && (2048..2100).contains(&step.store.live) {
+                step.write = None;
+            }
+        }),
+    ),
+    sequential(
+        "increment-lost-while-shrinking",
+        "while a table that held 1,024 keys falls from 256 to 200, increments go to the old one",
+        Step(|step| {
+            if step.store.live >= 1024 || step.store.live < 200 {
+                step.store.memo = vec![1; usize::from(step.store.live >= 1024)];
+            }
+            if matches!(step.command, Increment { .. })
+                && !step.store.memo.is_empty()
+                && step.store.live < 256
+            {
+                step.write = None;
+            }
+        }),
+    ),
+    sequential(
         "full-at-10000-keys",
         "beyond 10,000 keys a new one is acknowledged and dropped",
         Step(|step| {

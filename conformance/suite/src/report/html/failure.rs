@@ -12,6 +12,7 @@ pub(super) fn details(
     run: usize,
     case: &CaseResult,
     is_open: bool,
+    mistake: Option<&str>,
     others: &[&CaseResult],
 ) -> Markup {
     let requirement = case.requirement;
@@ -19,12 +20,13 @@ pub(super) fn details(
         details.failure.(tone(case.status)) open[is_open] {
             summary { b { (case.name) } " " (prose(&case.headline())) }
             div id=(anchor(run, case)) {
-                p.asks { b { (requirement.name) } " (" (requirement.level) ") " (prose(&requirement.text)) }
+                p.asks { b { (requirement.name) } " (" (requirement.level) ") " (prose(&requirement.rule)) }
+                @if let Some(mistake) = mistake { p.asks { (prose(mistake)) } }
                 @if let Some(failure) = &case.failure { (body(failure)) }
                 @if !others.is_empty() {
                     details.likewise {
                         summary { (others.len()) " more like it" }
-                        @for other in others { (details(run, other, false, &[])) }
+                        @for other in others { (details(run, other, false, None, &[])) }
                     }
                 }
             }

@@ -53,20 +53,23 @@ fn card(column: &str, report: &Report) -> Markup {
                     span { (tally) }
                 }
             }
-            (list("remarks", report.remarks()))
+            (list("remarks", report.setup.iter().cloned().chain(report.remarks())))
         }
     }
 }
 
 fn failures(run: usize, report: &Report) -> Markup {
     html! {
-        (list("complaints bad", report.complaints()))
-        @for (index, group) in report.failure_groups().iter().enumerate() {
-            (details(run, group[0], index < OPEN_FAILURES, &group[1..]))
+        @for (index, finding) in report.findings().iter().enumerate() {
+            @if let [first, others @ ..] = &finding.cases[..] {
+                (details(run, first, index < OPEN_FAILURES, finding.mistake, others))
+            } @else {
+                (list("complaints bad", [finding.summary.clone()]))
+            }
         }
     }
 }
 
 fn known_failures(run: usize, report: &Report) -> Markup {
-    html! { @for case in report.with_status(Status::KnownFailure) { (details(run, case, false, &[])) } }
+    html! { @for case in report.with_status(Status::KnownFailure) { (details(run, case, false, None, &[])) } }
 }

@@ -100,10 +100,14 @@ impl Recording {
 
 /// Runs `plan` on fresh keys, on servers that are disposable.
 pub fn record(plan: &Plan<'_>) -> Recording {
-    record_guarded(plan, None)
+    record_guarded(plan, None, &AtomicBool::new(false))
 }
 
-pub(super) fn record_guarded(plan: &Plan<'_>, guard: Option<&Guard>) -> Recording {
+pub(super) fn record_guarded(
+    plan: &Plan<'_>,
+    guard: Option<&Guard>,
+    is_over: &AtomicBool,
+) -> Recording {
     let recorder = Recorder {
         plan,
         guard,
@@ -111,7 +115,7 @@ pub(super) fn record_guarded(plan: &Plan<'_>, guard: Option<&Guard>) -> Recordin
         start: Instant::now(),
         all_connected: Barrier::new(plan.workload.connections),
         gossip: Mutex::default(),
-        is_over: AtomicBool::new(false),
+        is_over,
     };
     let mut seeds = Rng::with_seed(plan.seed);
     let (mut history, mut incidents) = (Vec::new(), Vec::new());
@@ -136,7 +140,7 @@ struct Recorder<'p> {
     start: Instant,
     all_connected: Barrier,
     gossip: Mutex<Gossip>,
-    is_over: AtomicBool,
+    is_over: &'p AtomicBool,
 }
 
 #[derive(Default)]
@@ -167,6 +171,8 @@ impl Recorder<'_> {
             if is_due || is_full || self.is_over.load(Ordering::Relaxed) || interrupt::requested() {
                 break;
             }
+            // All connections wake at the same moments, so that their requests overlap.
+            thread::sleep((workload.pace * batch as u32).saturating_sub(self.start.elapsed()));
             let calls = source.batch(&self.gossip());
             if self.guard.is_some() && calls.iter().any(|call| call.key >= MAX_LIVE_KEYS) {
                 break;

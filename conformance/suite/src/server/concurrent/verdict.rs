@@ -1,40 +1,52 @@
 //! A recording against the reference model, and a violation in words.
 
-use lockstep_checker::{self as checker, Budget, Conflict, Effect, Model, Operation};
+use lockstep_checker::{self as checker, Budget, Conflict, Effect, Model, Operation, Reply};
 use lockstep_model::commands::{self, Command, NULL};
 use lockstep_php::Scalar;
 
 use super::call::{Call, key_bytes};
 use super::recorder::Recording;
-use crate::run::{Failure, Span, Turn, Verdict};
+use super::steering::is_known_reply;
+use crate::run::{Avoided, Failure, Span, Turn, Verdict};
 use crate::text::{abbreviate, describe};
 
 const SHOWN_COMMANDS: usize = 20;
 const SHOWN_POSSIBILITIES: usize = 3;
 const VALUE_CHARACTERS: usize = 100;
 
-struct Commands;
+type Recorded = Operation<Call, Vec<u8>>;
 
-impl Model for Commands {
+/// The model, with the known faults that it can allow for. Those depend on the reply, so it is given that too.
+struct Commands<'r>(&'r Avoided);
+
+impl<'r> Model for Commands<'r> {
     type Key = usize;
     type State = Vec<u8>;
-    type Input = Call;
+    type Input = &'r Recorded;
     type Output = Vec<u8>;
 
-    fn key(&self, call: &Call) -> usize {
-        call.key
+    fn key(&self, recorded: &&Recorded) -> usize {
+        recorded.input.key
     }
 
     fn initial(&self, _: &usize) -> Vec<u8> {
         NULL.to_vec()
     }
 
-    fn step(&self, stored: &Vec<u8>, call: &Call) -> (Vec<u8>, Option<Vec<u8>>) {
+    fn step(&self, stored: &Vec<u8>, recorded: &&Recorded) -> (Vec<u8>, Option<Vec<u8>>) {
+        let call = &recorded.input;
+        if let Some(Reply { output, .. }) = &recorded.reply
+            && is_known_reply(self.0, stored, &call.command, output)
+        {
+            let left = call.leaves(output).filter(|_| call.command != Command::Get);
+            return (output.clone(), left.map(Vec::from));
+        }
         let effect = commands::step(stored, &call.command).expect("every step is a number");
         (effect.reply, effect.write)
     }
 
-    fn effect(&self, call: &Call, reply: Option<&Vec<u8>>) -> Effect<Vec<u8>> {
+    fn effect(&self, recorded: &&Recorded, reply: Option<&Vec<u8>>) -> Effect<Vec<u8>> {
+        let call = &recorded.input;
         match (&call.command, reply) {
             (Command::Get, _) => Effect::Reads,
             (_, Some(reply)) => {
@@ -49,7 +61,15 @@ impl Model for Commands {
 impl Recording {
     /// Whether one order of the commands explains every reply. Incidents are not held against it.
     pub fn judge(&self) -> Verdict {
-        match checker::check(&Commands, &self.history, Budget::default()) {
+        self.judge_avoiding(&Avoided::default())
+    }
+
+    pub(super) fn judge_avoiding(&self, avoided: &Avoided) -> Verdict {
+        let history = Vec::from_iter(self.history.iter().map(|input| {
+            let Operation { called, connection, .. } = *input;
+            Operation { input, called, connection, reply: input.reply.clone() }
+        }));
+        match checker::check(&Commands(avoided), &history, Budget::default()) {
             checker::Verdict::Violation(violation) => self.explain(&violation.explain()).into(),
             checker::Verdict::Unknown(_) => {
                 Verdict::Unknown("the linearizability checker ran out of budget".to_owned())
@@ -77,6 +97,8 @@ impl Recording {
             "no order of the commands on one key explains the reply to `{}`",
             stuck.input.command.name()
         ));
+        let commands = shown.iter().map(|index| self.history[*index].input.command.name());
+        failure.situations = commands.map(|name| (format!("racing-{name}"), 0)).collect();
         let zero = self.history[shown[0]].called;
         // A conflict too long to read is shown around the command that is stuck.
         let stuck_at = shown.iter().take_while(|&&index| index != conflict.stuck).count();
@@ -166,8 +188,6 @@ fn line(Span { number, connection, called, returned, text, .. }: &Span) -> Strin
 
 #[cfg(test)]
 mod tests {
-    use lockstep_checker::Reply;
-
     use super::*;
     use crate::namespace::Namespace;
 

@@ -3,6 +3,8 @@
 //! Written values and sums are unique, so a reply names the write that it saw. That is what lets
 //! the checker prove a violation, and decide quickly.
 
+use std::time::Duration;
+
 use fastrand::Rng;
 use lockstep_model::commands::{Command, NULL, md5_hex};
 use lockstep_php::{Number, Scalar};
@@ -10,8 +12,10 @@ use lockstep_php::{Number, Scalar};
 use super::call::Call;
 use super::padding::{UNIT_BYTES, padded};
 
+pub(super) const COMMANDS: [&str; 6] = ["get", "set", "add", "increment", "cas", "delete"];
+
 /// A way of racing.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Workload {
     /// The case's name, after `concurrent/`.
     pub name: &'static str,
@@ -23,12 +27,45 @@ pub struct Workload {
     /// How many times each does so, in a recording of fixed size.
     pub(super) batches: usize,
     pub(super) keys: Keys,
-    /// The size of written strings. With 0, integers and short strings are written.
-    pub(super) value_bytes: usize,
-    /// By how much their sizes vary, either way.
-    pub(super) value_spread: usize,
-    /// The weights of get, set, add, increment, cas and delete.
+    /// The least time from one batch to the next.
+    pub(super) pace: Duration,
+    pub(super) values: Values,
+    /// The weights of [`COMMANDS`].
     pub(super) mix: [u32; 6],
+}
+
+/// What is written, and what is added.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Values {
+    /// Integers and short strings.
+    Plain,
+    Floats,
+    /// Arrays and numeric strings, and integers and floats in turn.
+    Assorted,
+    /// Strings of so many bytes, give or take so many.
+    Long(usize, usize),
+}
+
+impl Values {
+    pub fn name(self) -> Option<&'static str> {
+        match self {
+            Values::Plain => None,
+            Values::Floats => Some("floats"),
+            Values::Assorted => Some("assorted-values"),
+            Values::Long(..) => Some("long-values"),
+        }
+    }
+
+    /// About how many plain values one of these costs.
+    pub fn weight(self) -> usize {
+        if let Values::Long(bytes, _) = self { 1 + bytes / 4000 } else { 1 }
+    }
+}
+
+impl Workload {
+    pub(super) fn with_plain_values(&self) -> Self {
+        Workload { values: Values::Plain, ..self.clone() }
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -52,34 +89,54 @@ const fn racing(
         name,
         connections,
         pipeline,
-        batches: 60,
+        batches: 80,
         keys,
-        value_bytes: 0,
-        value_spread: 0,
+        pace: Duration::ZERO,
+        values: Values::Plain,
         mix,
     }
 }
 
-/// Every workload.
+/// Every workload that runs flat out. Those with few commands come first: they name a fault best.
 pub const WORKLOADS: &[Workload] = &[
-    racing("all-commands", 12, 1, Keys::Hot(1), [7, 3, 2, 3, 4, 1]),
-    racing("pipelined", 6, 12, Keys::Hot(4), [7, 3, 2, 3, 4, 1]),
     racing("counter", 8, 16, Keys::Hot(1), [2, 0, 1, 12, 0, 0]),
-    racing("counter-and-delete", 6, 4, Keys::Hot(1), [3, 0, 3, 8, 0, 2]),
-    racing("lock", 6, 3, Keys::Hot(1), [2, 0, 6, 0, 0, 2]),
-    racing("cas", 8, 4, Keys::Hot(1), [3, 0, 0, 0, 6, 0]),
-    racing("overwrite", 6, 6, Keys::Hot(2), [3, 1, 0, 0, 0, 0]),
+    racing("cas", 8, 8, Keys::Hot(1), [3, 0, 0, 0, 6, 0]),
+    racing("overwrite", 6, 12, Keys::Hot(2), [3, 1, 0, 0, 0, 0]),
+    racing("lock", 6, 8, Keys::Hot(1), [2, 0, 6, 0, 0, 2]),
+    racing("counter-and-delete", 6, 12, Keys::Hot(1), [3, 0, 3, 8, 0, 2]),
     racing("first-write", 8, 8, Keys::Frontier, [1, 0, 6, 0, 2, 0]),
-    racing("private-keys", 8, 16, Keys::Private, [6, 4, 1, 0, 1, 1]),
+    racing("private-keys", 8, 12, Keys::Private, [6, 4, 1, 0, 1, 1]),
+    racing("all-commands", 12, 1, Keys::Hot(1), [7, 3, 2, 3, 4, 1]),
+    racing("pipelined", 6, 16, Keys::Hot(3), [7, 3, 2, 3, 4, 1]),
     Workload {
-        value_bytes: 20_000,
-        ..racing("medium-values", 8, 2, Keys::Hot(1), [4, 2, 0, 0, 4, 0])
+        values: Values::Floats,
+        ..racing("float-counter", 6, 12, Keys::Hot(1), [2, 0, 1, 12, 1, 0])
     },
     Workload {
-        value_bytes: 150_000,
-        ..racing("large-values", 6, 2, Keys::Hot(1), [5, 3, 0, 0, 1, 0])
+        values: Values::Assorted,
+        ..racing("assorted-values", 8, 10, Keys::Hot(1), [5, 2, 2, 4, 5, 1])
+    },
+    Workload {
+        values: Values::Long(5000, 4800),
+        ..racing("medium-values", 8, 4, Keys::Hot(1), [4, 2, 2, 0, 4, 1])
+    },
+    Workload {
+        values: Values::Long(20_000, 0),
+        ..racing("equal-values", 8, 2, Keys::Hot(1), [4, 2, 0, 0, 4, 0])
+    },
+    Workload {
+        values: Values::Long(150_000, 0),
+        batches: 50,
+        ..racing("large-values", 6, 2, Keys::Hot(1), [5, 3, 0, 0, 2, 0])
     },
 ];
+
+/// A few requests every 2 ms for 4.5 s, for faults that strike while a timer does its work.
+pub const STEADY: Workload = Workload {
+    batches: 2250,
+    pace: Duration::from_millis(2),
+    ..racing("steady", 3, 3, Keys::Hot(1), [2, 1, 1, 10, 2, 0])
+};
 
 /// The workloads for servers that are made to fail. Their pipelines are short, since every request
 /// that is left with no reply makes the check harder.
@@ -88,8 +145,7 @@ pub const FAULT_WORKLOADS: &[Workload] = &[
     racing("all-commands", 6, 2, Keys::Hot(4), [7, 3, 2, 3, 4, 1]),
     racing("first-write", 6, 2, Keys::Frontier, [1, 0, 6, 0, 2, 0]),
     Workload {
-        value_bytes: 8_000_000,
-        value_spread: 400_000,
+        values: Values::Long(8_000_000, 400_000),
         batches: 4,
         ..racing("around-the-atomic-cap", 3, 1, Keys::Hot(1), [4, 3, 1, 0, 2, 1])
     },
@@ -160,7 +216,7 @@ impl<'w> Source<'w> {
             Some(0) => Command::Get,
             Some(1) => Command::Set { value: self.value() },
             Some(2) => Command::Add { value: self.value() },
-            Some(3) => Command::Increment { step: Some(Number::Int(self.rng.i64(1..1_000_000))) },
+            Some(3) => Command::Increment { step: Some(self.step()) },
             Some(4) => Command::Cas { md5: Some(md5_hex(believed).into()), value: self.value() },
             _ => Command::Delete,
         };
@@ -168,18 +224,34 @@ impl<'w> Source<'w> {
         Call { key, command, old }
     }
 
+    /// Halves add up exactly, in any order.
+    fn step(&mut self) -> Number {
+        let whole = self.rng.i64(1..1_000_000);
+        match self.workload.values {
+            Values::Floats => Number::Float(whole as f64 + 0.5),
+            Values::Assorted if whole % 4 == 0 => Number::Float(whole as f64 + 0.5),
+            Values::Assorted if whole % 4 == 1 => Number::Int(-whole),
+            _ => Number::Int(whole),
+        }
+    }
+
     fn value(&mut self) -> Vec<u8> {
         /// Leaves each integer room for increments.
         const SPACING: i64 = 1_000_000_000;
         let serial = self.issued * self.workload.connections + self.connection;
         let name = || format!("{:.<UNIT_BYTES$}", format!("v{serial}"));
-        match self.workload.value_bytes {
-            0 if self.rng.u8(..4) > 0 => Scalar::Int(serial as i64 * SPACING).serialize(),
-            0 => Scalar::string(format!("v{serial}").as_bytes()).serialize(),
-            bytes => {
-                let spread = self.workload.value_spread;
+        let number = serial as i64 * SPACING;
+        match (self.workload.values, self.rng.u8(..4)) {
+            (Values::Long(bytes, spread), _) => {
                 padded(name().as_bytes(), self.rng.usize(bytes - spread..=bytes + spread))
             }
+            (Values::Floats, _) | (Values::Assorted, 0) => {
+                Scalar::Float(number as f64 + 0.5).serialize()
+            }
+            (Values::Assorted, 1) => Scalar::string(number.to_string().as_bytes()).serialize(),
+            (Values::Assorted, _) => format!("a:2:{{i:0;i:{serial};s:1:\"n\";i:{serial};}}").into(),
+            (Values::Plain, 0) => Scalar::string(format!("v{serial}").as_bytes()).serialize(),
+            (Values::Plain, _) => Scalar::Int(number).serialize(),
         }
     }
 }

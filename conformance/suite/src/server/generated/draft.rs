@@ -82,7 +82,8 @@ impl Mix {
             .boxed(),
             guesses,
             spellings: vec![(4, only(Spelling::Stock))],
-            deliveries: vec![(2, only(Delivery::Awaited)), (6, only(Delivery::Pipelined))],
+            // Each wait is a round trip, which is what a distant server costs.
+            deliveries: vec![(1, only(Delivery::Awaited)), (20, only(Delivery::Pipelined))],
             others: vec![(4, (0..3u8).prop_map(Move::Switch).boxed()), (1, only(Move::Ping(1)))],
         }
     }
@@ -98,9 +99,9 @@ pub fn offset() -> BoxedStrategy<Offset> {
     .boxed()
 }
 
-/// A stock request whose reply is read at once.
+/// A stock request, sent together with what follows.
 pub fn call(key: usize, operation: Operation) -> Move {
-    Move::Call { key, operation, spelling: Spelling::Stock, delivery: Delivery::Awaited }
+    Move::Call { key, operation, spelling: Spelling::Stock, delivery: Delivery::Pipelined }
 }
 
 impl Draft {
@@ -117,10 +118,13 @@ impl Draft {
         Draft { keys: vec![plain_key(0)], moves: Vec::new(), round, is_live, runner }
     }
 
-    pub fn finish(self) -> History {
+    pub fn finish(self, is_lenient: bool) -> History {
         let Draft { keys, moves: trees, is_live, .. } = self;
         let moves = trees.iter().map(|tree| tree.current()).collect();
-        History { moves, setting: Setting { keys, is_live, trees: Rc::new(trees.into()) } }
+        History {
+            moves,
+            setting: Setting { keys, is_live, is_lenient, trees: Rc::new(trees.into()) },
+        }
     }
 
     /// One value, which will not shrink.
@@ -158,8 +162,8 @@ impl Draft {
             (3, mix.steps.prop_map(Operation::Increment).boxed()),
             (4, (guess, value).prop_map(|(guess, value)| Operation::Cas(guess, value)).boxed()),
         ]);
-        let parts =
-            (0..self.keys.len(), operation, self.swarm(mix.spellings), self.swarm(mix.deliveries));
+        let deliveries = Union::new_weighted(mix.deliveries);
+        let parts = (0..self.keys.len(), operation, self.swarm(mix.spellings), deliveries);
         let calls = parts
             .prop_map(|(key, operation, spelling, delivery)| Move::Call {
                 key,
@@ -175,21 +179,14 @@ impl Draft {
         for index in 1..=count {
             self.push(&moves);
             if index % stretch == 0 {
-                self.read_back(Delivery::Pipelined);
+                self.read_back();
             }
         }
         self.push(Just(Move::Switch(25)));
-        self.read_back(Delivery::Awaited);
+        self.read_back();
     }
 
-    fn read_back(&mut self, delivery: Delivery) {
-        for key in 0..self.keys.len() {
-            self.push(Just(Move::Call {
-                key,
-                operation: Operation::Get,
-                spelling: Spelling::Stock,
-                delivery,
-            }));
-        }
+    fn read_back(&mut self) {
+        (0..self.keys.len()).for_each(|key| self.push(Just(call(key, Operation::Get))));
     }
 }

@@ -18,6 +18,8 @@ pub struct Setting {
     pub keys: Vec<KeySpec>,
     /// It is for a live target, so its calls that are not ordinary are passed over.
     pub is_live: bool,
+    /// It may increment strings that only PHP's `is_numeric` can tell from numbers.
+    pub is_lenient: bool,
     /// How each move was drawn, and so how it can be made simpler.
     pub trees: Rc<RefCell<Vec<MoveTree>>>,
 }
@@ -31,6 +33,9 @@ pub enum Move {
     Repeat { key: usize, operation: Operation, count: usize },
     /// A command on `count` numbered keys from `first`, pipelined.
     Spread { first: usize, count: usize, operation: Operation },
+    /// Creates the first `count` numbered keys, or deletes them. After every `every`th it gives any
+    /// command to another, and at the end it reads all that such a command could have met.
+    Resize { grows: bool, count: usize, every: usize, seed: u64 },
     /// So many pings.
     Ping(usize),
     /// Go on with another connection.
@@ -53,6 +58,19 @@ pub enum Operation {
     Increment(Vec<u8>),
     Cas(Guess, ValueSpec),
     Delete,
+}
+
+impl Operation {
+    pub fn one_of_each() -> [Operation; 6] {
+        [
+            Operation::Get,
+            Operation::Increment(b"i:1;".into()),
+            Operation::Set(ValueSpec::Fresh),
+            Operation::Cas(Guess::Current, ValueSpec::Fresh),
+            Operation::Add(ValueSpec::Fresh),
+            Operation::Delete,
+        ]
+    }
 }
 
 /// Which digest a `cas` sends.

@@ -67,6 +67,10 @@ const LOOKALIKES: &[&[&[u8]]] = &[
     ],
     &[b"a*", b"a?", b"a%", b"a_", b"ab", b"a[b]", b"{a}b", b"{a}c", b"a\"", b"a\";", b"a'", b"a\\"],
     &[b"1", b"01", b"+1", b"1.0", b"1e0", b"10", b"-1", b"i:1;", b"1 "],
+    &[
+        b"a", b"a.", b"a.a", b"a:", b"a:a", b"a#", b"a#a", b"a$", b"a@", b"a&b", b"a=b", b"a,b",
+        b"a;", b"..",
+    ],
     // Pairs with one sum, one 31- or 33-multiplier hash, or one crc32, whatever the prefix.
     &[b"ab", b"ba", b"Aa", b"BB", b"Ez", b"FY", b"plumless", b"buckeroo"],
 ];

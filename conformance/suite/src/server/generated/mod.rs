@@ -1,6 +1,7 @@
 //! Generated histories: drawn from a seed, and turned into scripts by the model.
 
 mod compose;
+mod confusable;
 mod draft;
 pub mod history;
 mod keys;

@@ -3,6 +3,7 @@
 use proptest::prelude::*;
 use proptest::sample::select;
 
+use super::confusable::confusable;
 use super::draft::{Draft, Mix, call, offset, only};
 use super::history::{Delivery, Guess, History, Move, Offence, Operation, Spelling};
 use super::keys::{self, KeySpec};
@@ -24,9 +25,6 @@ pub fn most_keys(is_live: bool) -> usize {
 const STOCK: &str = "history.commands";
 const LENIENT: &str = "history.leniencies";
 
-/// About so many small operations in a deep pipeline take as long as one that waits for its reply.
-const IN_BULK: u64 = 20;
-
 /// A kind of history.
 #[derive(Debug)]
 pub struct Profile {
@@ -34,8 +32,6 @@ pub struct Profile {
     requirement: &'static str,
     /// How many histories a default run draws.
     pub rounds: usize,
-    /// How many of its operations cost the target about as much as a round trip.
-    pub operations_a_trip: u64,
     /// Whether it means anything with only the requests that a live target may get.
     pub has_ordinary_form: bool,
     /// Draws one.
@@ -44,21 +40,14 @@ pub struct Profile {
 
 impl Profile {
     const fn new(name: &'static str, rounds: usize, draw: fn(&mut Draft)) -> Self {
-        Profile {
-            name,
-            requirement: STOCK,
-            rounds,
-            operations_a_trip: 1,
-            has_ordinary_form: true,
-            draw,
-        }
+        Profile { name, requirement: STOCK, rounds, has_ordinary_form: true, draw }
     }
 
     /// Its history number `round` for `seed`.
     pub fn history(&self, seed: u64, round: usize, is_live: bool) -> History {
         let mut draft = Draft::new(seed, &self.case().name, round, is_live);
         (self.draw)(&mut draft);
-        draft.finish()
+        draft.finish(self.requirement == LENIENT)
     }
 
     pub fn case(&self) -> Case {
@@ -66,36 +55,45 @@ impl Profile {
     }
 
     pub fn generator(&'static self) -> Generator<History> {
-        let Profile { rounds, operations_a_trip, has_ordinary_form, .. } = *self;
+        let Profile { rounds, has_ordinary_form, .. } = *self;
         let draw = move |seed, round, is_live: bool| {
             (has_ordinary_form || !is_live).then(|| self.history(seed, round, is_live))
         };
-        Generator { draw: Box::new(draw), rounds, fewest_rounds: 1, operations_a_trip }
+        Generator { draw: Box::new(draw), rounds }
     }
 }
 
 /// Every kind.
 pub const PROFILES: &[Profile] = &[
-    Profile::new("sequences", 260, sequences),
-    Profile::new("numbers", 100, numbers),
-    Profile::new("values", 60, any_values),
-    Profile::new("similar-keys", 160, similar_keys),
-    Profile::new("transport", 40, transport),
-    Profile { has_ordinary_form: false, ..Profile::new("refusals", 20, refusals) },
+    Profile::new("sequences", 140, sequences),
+    Profile::new("numbers", 36, numbers),
+    Profile { requirement: LENIENT, ..Profile::new("odd-numbers", 20, numbers) },
+    Profile::new("values", 40, any_values),
+    Profile::new("round-trips", 12, round_trips),
+    Profile::new("similar-keys", 100, similar_keys),
+    Profile::new("transport", 24, transport),
+    Profile { has_ordinary_form: false, ..Profile::new("refusals", 16, refusals) },
     Profile {
         requirement: LENIENT,
         has_ordinary_form: false,
-        ..Profile::new("leniencies", 60, leniencies)
+        ..Profile::new("leniencies", 40, leniencies)
     },
-    Profile::new("sizes", 60, sizes),
+    Profile::new("sizes", 40, sizes),
     Profile::new("every-small-size", 1, every_small_size),
     Profile::new("every-key-length", 1, every_key_length),
     Profile::new("every-boundary", MEASURES.len(), every_boundary),
-    Profile::new("wide-and-deep", 12, wide_and_deep),
-    Profile { operations_a_trip: IN_BULK, ..Profile::new("many-keys", 8, many_keys) },
-    Profile::new("crowds", 4, crowds),
-    Profile { operations_a_trip: IN_BULK, ..Profile::new("long-runs", 8, long_runs) },
+    Profile::new("wide-and-deep", 8, wide_and_deep),
+    Profile::new("many-keys", 5, many_keys),
+    Profile::new("crowds", 2, crowds),
+    Profile::new("long-runs", 3, long_runs),
 ];
+
+/// Serialized values of every kind, canonical or not. They are the same in every run.
+pub fn sample_values(count: usize) -> Vec<Vec<u8>> {
+    let mut draft = Draft::new(1, "samples", 0, false);
+    let any = prop_oneof![1 => confusable(), 1 => values::any_canonical(false), 2 => values::any_lenient()].boxed();
+    Vec::from_fn(count, |_| draft.draw(&any))
+}
 
 fn canonical(text: BoxedStrategy<Vec<u8>>) -> BoxedStrategy<ValueSpec> {
     text.prop_map(ValueSpec::Canonical).boxed()
@@ -117,26 +115,35 @@ fn sequences(draft: &mut Draft) {
     draft.keys = draft.draw(keys::plain(3));
     let mut mix = simple_mix();
     mix.others.push((1, only(Move::Reconnect)));
-    draft.extend(200, mix);
+    // The stock client waits for every reply.
+    let waits = draft.round % 20 == 1;
+    mix.deliveries.truncate(if waits { 1 } else { 2 });
+    draft.extend(if waits { 50 } else { 150 }, mix);
 }
 
 fn numbers(draft: &mut Draft) {
     draft.keys = draft.draw(keys::plain(2));
     let mix = Mix::storing(vec![(12, canonical(values::countable()))]);
     draft.extend(
-        200,
+        150,
         Mix { steps: prop_oneof![mix.steps.clone(), values::number()].boxed(), ..mix },
     );
 }
 
 fn any_values(draft: &mut Draft) {
     draft.keys = draft.draw(keys::plain(2));
-    draft.extend(150, Mix::storing(vec![(12, canonical(values::any_canonical(draft.is_live)))]));
+    draft.extend(100, Mix::storing(vec![(12, canonical(values::any_canonical(draft.is_live)))]));
+}
+
+/// Spends every operation on another value.
+fn round_trips(draft: &mut Draft) {
+    let value = canonical(prop_oneof![confusable(), values::any_canonical(draft.is_live)].boxed());
+    (0..300).for_each(|turn| store_and_read(draft, turn, value.clone()));
 }
 
 fn similar_keys(draft: &mut Draft) {
     draft.keys = draft.draw(keys::confusable(draft.is_live));
-    draft.extend(50, Mix::storing(vec![(1, canonical(values::few()))]));
+    draft.extend(40, Mix::storing(vec![(1, canonical(values::few()))]));
 }
 
 fn transport(draft: &mut Draft) {
@@ -145,7 +152,11 @@ fn transport(draft: &mut Draft) {
         (3, canonical(values::few())),
         (3, large(large_string(131_072, draft.is_live))),
     ]);
-    mix.deliveries.extend([(2, offset().prop_map(Delivery::Cut).boxed()), (1, prop_oneof![3 => offset().prop_map(Delivery::Held), 1 => offset().prop_map(Delivery::Abandoned)].boxed())]);
+    mix.deliveries.extend([
+        (3, offset().prop_map(Delivery::Cut).boxed()),
+        (1, offset().prop_map(Delivery::Held).boxed()),
+        (1, offset().prop_map(Delivery::Abandoned).boxed()),
+    ]);
     let burst = (0..4usize, Bisected(2..40usize)).prop_map(|(key, count)| Move::Repeat {
         key,
         operation: Operation::Get,
@@ -157,7 +168,7 @@ fn transport(draft: &mut Draft) {
         (3, only(Move::Reconnect)),
         (2, burst.boxed()),
     ];
-    draft.extend(100, mix);
+    draft.extend(80, mix);
 }
 
 fn offences(offence: impl Strategy<Value = Offence> + 'static) -> BoxedStrategy<Move> {
@@ -191,7 +202,7 @@ fn refusals(draft: &mut Draft) {
     let mut mix = simple_mix();
     mix.others.extend([(10, offence.clone()), (10, (0..3u8).prop_map(Move::Switch).boxed())]);
     draft.push(offence);
-    draft.extend(80, mix);
+    draft.extend(60, mix);
 }
 
 fn leniencies(draft: &mut Draft) {
@@ -228,7 +239,8 @@ fn leniencies(draft: &mut Draft) {
         "a:1:{i:0;R:9;}",
         "O:1:\"-\":0:{}",
     ][..];
-    let headers = &[4, 10_485_761, 1 << 24, 1 << 31, u32::MAX][..];
+    // A server may have a higher limit on frames than the originals.
+    let headers = &[4, 1 << 30, 1 << 31, u32::MAX][..];
     mix.others.push((
         3,
         offences(prop_oneof![
@@ -237,7 +249,7 @@ fn leniencies(draft: &mut Draft) {
             select(headers).prop_map(Offence::Header)
         ]),
     ));
-    draft.extend(120, mix);
+    draft.extend(100, mix);
 }
 
 fn sizes(draft: &mut Draft) {
@@ -245,8 +257,8 @@ fn sizes(draft: &mut Draft) {
     let (most, count) = match draft.round % 20 {
         0 | 5 | 10 | 15 if draft.is_live => (LIVE_STRING_BYTES / 2, 30),
         0 | 5 | 10 | 15 => (1 << 20, 30),
-        19 if !draft.is_live => (10_000_000, 24),
-        _ => (131_072, 50),
+        19 if !draft.is_live => (10_000_000, 20),
+        _ => (131_072, 40),
     };
     draft.extend(
         count,
@@ -302,11 +314,21 @@ fn every_key_length(draft: &mut Draft) {
 fn every_boundary(draft: &mut Draft) {
     let measure = MEASURES[draft.round % MEASURES.len()];
     let most = if draft.is_live { LIVE_STRING_BYTES } else { 1 << 20 };
-    for boundary in boundaries(most).into_iter().filter(|boundary| *boundary > 1000) {
+    let is_frame = measure == Measure::RequestFrame;
+    let least = if is_frame { 100 } else { 1000 };
+    for boundary in boundaries(most).into_iter().filter(|boundary| *boundary > least) {
         for size in [boundary + 1, boundary, boundary - 1] {
             // Digests of the largest would take most of the time.
             let turn = draft.draw(0..if size > 300_000 { 2 } else { 3usize });
-            store_and_read(draft, turn, sized(measure, size));
+            // A frame that exactly fills a buffer must come alone to show it.
+            if is_frame {
+                draft.push(Just(Move::Switch((size % 2) as u8)));
+                draft.push(sized(measure, size).prop_map(|value| call(0, Operation::Set(value))));
+                draft.push(Just(Move::Switch(2)));
+                draft.push(Just(call(0, Operation::Get)));
+            } else {
+                store_and_read(draft, turn, sized(measure, size));
+            }
         }
     }
 }
@@ -317,71 +339,68 @@ fn wide_and_deep(draft: &mut Draft) {
     let (longest_list, longest_map) = if draft.is_live { (8193, 4097) } else { (65_537, 10_001) };
     let wide = bulk(vec![Shape::List, Shape::Map, Shape::Objects], around_boundaries(widest));
     let deep = bulk(vec![Shape::Nested], around_boundaries(deepest));
-    if draft.round % 12 < 3 {
+    if draft.round % 8 < 3 {
         let (shape, size) =
             [(Shape::Nested, deepest + 1), (Shape::List, longest_list), (Shape::Map, longest_map)]
-                [draft.round % 12];
+                [draft.round % 8];
         store_and_read(draft, 0, large(bulk(vec![shape], Bisected(Just(size)))));
         draft.push(Just(call(0, Operation::Cas(Guess::Current, ValueSpec::Fresh))));
     }
     draft.extend(30, Mix::storing(vec![(6, large(wide)), (4, large(deep))]));
 }
 
+/// Tables go wrong while they are rebuilt, so the small ones come first: few ever shrink again.
 fn many_keys(draft: &mut Draft) {
-    let spread = |first: usize, count: usize, operation: Operation| {
-        Bisected(Just(count)).prop_map(move |count| Move::Spread {
-            first,
+    let (count, every) = match (draft.round % 5, draft.is_live) {
+        (0, _) => (300, 1),
+        (1, _) => (most_keys(true), 1),
+        (2, false) => (4200, 1),
+        (2, true) | (4, true) => (draft.draw(1100..most_keys(true)), 1),
+        (3, is_live) => {
+            let value = exact(Measure::String, if is_live { 17_000 } else { 500_000 });
+            for operation in [Operation::Set(value), Operation::Get] {
+                let spread =
+                    move |count| Move::Spread { first: 0, count, operation: operation.clone() };
+                draft.push(Bisected(Just(70)).prop_map(spread));
+            }
+            return draft.extend(100, simple_mix());
+        }
+        _ if draft.round < 5 => (most_keys(false), 16),
+        // Only a soak gets this far.
+        _ => (2 * most_keys(false), 1),
+    };
+    let resize = |draft: &mut Draft, grows: bool| {
+        let seed = draft.draw(any::<u64>());
+        draft.push(Bisected(Just(count)).prop_map(move |count| Move::Resize {
+            grows,
             count,
-            operation: operation.clone(),
-        })
+            every,
+            seed,
+        }));
     };
-    let (count, value, changes) = match (draft.round % 8, draft.is_live) {
-        (1, false) => (70, exact(Measure::String, 500_000), 0),
-        (1, true) => (70, exact(Measure::String, 17_000), 1),
-        (2, false) => (17_000, ValueSpec::Fresh, 1),
-        (4, false) => (132_000, ValueSpec::Fresh, 0),
-        (2, true) => (most_keys(true), ValueSpec::Fresh, 1),
-        (_, true) => (draft.draw(1100..most_keys(true)), ValueSpec::Fresh, 5),
-        _ => (draft.draw(1100..6000usize), ValueSpec::Fresh, 5),
-    };
-    let store = draft.draw(select(&[Operation::Set, Operation::Add][..]));
-    draft.push(spread(0, count, store(value)));
-    draft.push(spread(0, count, Operation::Get));
-    // Deleting from a full table and filling it again is where tombstones and rehashing go wrong.
-    let others = vec![
-        Operation::Delete,
-        Operation::Add(ValueSpec::Fresh),
-        Operation::Increment(b"i:1;".into()),
-        Operation::Cas(Guess::Current, ValueSpec::Fresh),
-        Operation::Set(ValueSpec::Fresh),
-    ];
-    for change in 0..changes {
-        let (first, operation) = draft.draw((0..count / 2, select(others.clone())));
-        let length = draft.draw(count / 4..count - first);
-        draft.push(spread(first, length, if change == 0 { Operation::Delete } else { operation }));
-        draft.push(spread(0, count, Operation::Get));
-    }
-    // Ordinary commands must still work in a full store.
-    draft.extend(300, simple_mix());
-    // And the last keys must survive a table that shrinks.
-    if changes > 1 {
-        draft.push(spread(0, count - 50, Operation::Delete));
-        draft.push(spread(count - 60, 60, Operation::Get));
+    resize(draft, true);
+    if count < most_keys(false) {
+        // Ordinary commands must still work in a full store.
+        draft.extend(100, simple_mix());
+        resize(draft, false);
     }
 }
 
 fn crowds(draft: &mut Draft) {
     draft.keys = draft.draw(keys::plain(3));
     // localzet Storage dies at its 1018th connection.
-    let (crowd, in_use) = if draft.is_live { (17, 4) } else { (260, 40u8) };
+    let (crowd, in_use) = match draft.round % 2 {
+        _ if draft.is_live => (17, 4),
+        0 => (70, 40u8),
+        _ => (260, 40),
+    };
     draft.push(Bisected(Just(crowd)).prop_map(Move::Crowd));
     let mut mix = simple_mix();
     mix.others.push((20, (0..in_use).prop_map(Move::Switch).boxed()));
-    draft.extend(300, mix);
+    draft.extend(200, mix);
 }
 
 fn long_runs(draft: &mut Draft) {
-    let increment = Operation::Increment(b"i:1;".into());
     let repeat = |operation: Operation, count: usize| {
         Bisected(Just(count)).prop_map(move |count| Move::Repeat {
             key: 0,
@@ -391,18 +410,12 @@ fn long_runs(draft: &mut Draft) {
     };
     draft.push(Just(call(0, Operation::Set(ValueSpec::Fresh))));
     // Past 16 bits, for counters of a connection's requests and of a key's versions.
-    if draft.round % 8 == 3 {
-        draft.push(repeat(increment.clone(), 66_000));
+    if draft.round % 3 == 2 {
+        draft.push(repeat(Operation::Increment(b"i:1;".into()), 66_000));
+        return draft.push(Just(call(0, Operation::Get)));
     }
-    let operations = vec![
-        Operation::Get,
-        increment,
-        Operation::Set(ValueSpec::Fresh),
-        Operation::Cas(Guess::Current, ValueSpec::Fresh),
-        Operation::Cas(Guess::Missing, ValueSpec::Fresh),
-        Operation::Add(ValueSpec::Fresh),
-        Operation::Delete,
-    ];
+    let mut operations = Vec::from(Operation::one_of_each());
+    operations.push(Operation::Cas(Guess::Missing, ValueSpec::Fresh));
     for operation in draft.draw(Just(operations).prop_shuffle()) {
         let count = draft.draw(prop_oneof![around_boundaries(4096), Just(1100)]);
         draft.push(repeat(operation, count));

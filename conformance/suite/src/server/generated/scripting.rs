@@ -9,7 +9,7 @@ use lockstep_model::request::Request;
 use lockstep_model::stock;
 use lockstep_model::storage::Storage;
 use lockstep_model::stream::Stream;
-use lockstep_php::{Lexer, Token};
+use lockstep_php::{Lexer, Scalar, Token};
 
 use super::compose::{BoundKey, Memory, offending};
 use super::history::{Delivery, History, Move, Offence, Operation, Setting, Spelling};
@@ -31,9 +31,14 @@ const NAMED_CONNECTIONS: usize = 26;
 
 /// Binds `history` to the keys of `namespace`.
 pub fn script(history: &History, namespace: Namespace) -> Script {
-    let Setting { keys: specs, is_live, .. } = &history.setting;
+    let Setting { keys: specs, is_live, is_lenient, .. } = &history.setting;
     let keys = Vec::from_iter(specs.iter().map(|key| BoundKey::new(key.text(&namespace))));
-    let mut writer = ScriptWriter { keys: &keys, is_live: *is_live, ..ScriptWriter::default() };
+    let mut writer = ScriptWriter {
+        keys: &keys,
+        is_live: *is_live,
+        is_lenient: *is_lenient,
+        ..ScriptWriter::default()
+    };
     // A key with no prefix may hold anything.
     for (key, _) in keys.iter().zip(specs).filter(|(_, spec)| matches!(spec, KeySpec::Bare(_))) {
         writer.call(key, &Operation::Delete, Spelling::Stock, Delivery::Awaited);
@@ -56,10 +61,22 @@ fn depends_on_version(stored: &[u8]) -> bool {
         && matches!(Lexer::new(stored).token(), Ok(Token::Scalar(text)) if text.numeric().is_some())
 }
 
+/// Whether `stored` is a short string that is neither plainly a decimal number nor plainly text.
+fn is_odd_string(stored: &[u8]) -> bool {
+    let Ok(Token::Scalar(Scalar::String(bytes))) = Lexer::new(stored).token() else { return false };
+    let text = String::from_utf8_lossy(&bytes[..bytes.len().min(64)]).to_lowercase();
+    let mut parts = text.trim_prefix('-').splitn(2, '.');
+    let is_digits =
+        |part: &str| (1..19).contains(&part.len()) && part.bytes().all(|it| it.is_ascii_digit());
+    let is_plain = parts.all(is_digits) && text != "-0";
+    !is_plain && (text.contains(char::is_numeric) || text.contains("inf") || text.contains("nan"))
+}
+
 #[derive(Default)]
 struct ScriptWriter<'k> {
     keys: &'k [BoundKey],
     is_live: bool,
+    is_lenient: bool,
     steps: Vec<Step>,
     number: usize,
     storage: Storage,
@@ -90,11 +107,28 @@ impl ScriptWriter<'_> {
                 self.read_replies();
             }
             Move::Spread { first, count, operation } => {
-                for index in *first..first + count {
-                    let name = namespace.key(format!("m{index}").as_bytes());
-                    let key = BoundKey { text: stock::string(&name), name };
-                    self.call(&key, operation, Spelling::Stock, Delivery::Pipelined);
+                (*first..first + count)
+                    .for_each(|index| self.numbered(namespace, index, operation));
+                self.read_replies();
+            }
+            &Move::Resize { grows, count, every, seed } => {
+                let mut random = fastrand::Rng::with_seed(seed);
+                let own = if grows { Operation::Add(ValueSpec::Fresh) } else { Operation::Delete };
+                let others = Operation::one_of_each();
+                for index in 0..count {
+                    self.numbered(namespace, index, &own);
+                    if index % every == 0 {
+                        let other = random.usize(if grows { 0..index + 1 } else { index..count });
+                        self.numbered(
+                            namespace,
+                            other - other % every,
+                            &others[random.usize(..others.len())],
+                        );
+                    }
                 }
+                (0..count)
+                    .step_by(every)
+                    .for_each(|index| self.numbered(namespace, index, &Operation::Get));
                 self.read_replies();
             }
             Move::Ping(count) => {
@@ -115,6 +149,12 @@ impl ScriptWriter<'_> {
         }
     }
 
+    fn numbered(&mut self, namespace: &Namespace, index: usize, operation: &Operation) {
+        let name = namespace.key(format!("m{index}").as_bytes());
+        let key = BoundKey { text: stock::string(&name), name };
+        self.call(&key, operation, Spelling::Stock, Delivery::Pipelined);
+    }
+
     fn call(
         &mut self,
         key: &BoundKey,
@@ -123,8 +163,9 @@ impl ScriptWriter<'_> {
         delivery: Delivery,
     ) {
         self.release();
+        let stored = self.storage.value(&key.name);
         if matches!(operation, Operation::Increment(_))
-            && depends_on_version(self.storage.value(&key.name))
+            && (depends_on_version(stored) || !self.is_lenient && is_odd_string(stored))
         {
             return;
         }

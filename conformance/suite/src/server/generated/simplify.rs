@@ -1,15 +1,13 @@
 //! Making the moves of a failing history simpler.
 
-use super::history::{Delivery, History, Move, Operation, Setting, Spelling};
+use super::history::{Delivery, History, Move, Setting, Spelling};
 use super::keys::plain_key;
 use super::profiles::most_keys;
-use super::values::ValueSpec;
 use crate::run::{FEW_MOVES, Stop};
 
 type Shrinker<'s> = crate::run::Shrinker<'s, Move, Setting>;
 
 pub fn simplify(shrinker: &mut Shrinker<'_>) -> Result<(), Stop> {
-    grow_spreads(shrinker)?;
     let plainer: [fn(&mut Move); 3] = [
         |step| {
             if let Move::Call { delivery, .. } = step {
@@ -43,31 +41,9 @@ pub fn simplify(shrinker: &mut Shrinker<'_>) -> Result<(), Stop> {
     for index in (1..length).rev().filter(|_| length > FEW_MOVES) {
         shrinker.try_moves(|moves| moves[index - 1] = moves[index].clone())?;
     }
-    for merge in [merge_repeats, merge_spreads] {
-        shrinker.try_moves(|moves| *moves = moves.chunk_by(Move::eq).flat_map(merge).collect())?;
-    }
-    Ok(())
-}
-
-/// Where a fault needs so many commands in all, one longer spread can do the work of other moves.
-fn grow_spreads(shrinker: &mut Shrinker<'_>) -> Result<(), Stop> {
-    let length = shrinker.origins.len();
-    for index in (0..length).rev().filter(|_| length > FEW_MOVES) {
-        let before = shrinker.best.clone();
-        let Move::Spread { first, count, operation } = before.moves[index].clone() else {
-            continue;
-        };
-        let fits = is_small(&operation) && first + 2 * count <= most_keys(before.setting.is_live);
-        let longer = Move::Spread { first, count: 2 * count, operation };
-        if fits && shrinker.try_moves(|moves| moves[index] = longer)? {
-            shrinker.remove_moves()?;
-            if shrinker.origins.len() < length {
-                return grow_spreads(shrinker);
-            }
-            shrinker.best = before;
-        }
-    }
-    Ok(())
+    let merge =
+        |moves: &mut Vec<Move>| *moves = moves.chunk_by(Move::eq).flat_map(merge_repeats).collect();
+    shrinker.try_moves(merge).map(drop)
 }
 
 fn walk_tree(shrinker: &mut Shrinker<'_>, index: usize) -> Result<(), Stop> {
@@ -87,17 +63,11 @@ fn walk_tree(shrinker: &mut Shrinker<'_>, index: usize) -> Result<(), Stop> {
 pub fn widened(history: &History) -> Option<History> {
     let mut wide = history.clone();
     for step in &mut wide.moves {
-        if let Move::Spread { first, count, operation } = step
-            && is_small(operation)
-        {
-            (*first, *count) = (0, most_keys(history.setting.is_live));
+        if let Move::Resize { count, every, .. } = step {
+            (*count, *every) = (most_keys(history.setting.is_live), 1);
         }
     }
     (wide.moves != history.moves).then_some(wide)
-}
-
-fn is_small(operation: &Operation) -> bool {
-    !matches!(operation, Operation::Set(ValueSpec::Bulk(_)) | Operation::Add(ValueSpec::Bulk(_)))
 }
 
 /// A run of equal moves on one key, as one move.
@@ -108,22 +78,6 @@ fn merge_repeats(run: &[Move]) -> Vec<Move> {
         _ => return run.to_vec(),
     };
     vec![Move::Repeat { key: *key, operation: operation.clone(), count: count * run.len() }]
-}
-
-/// A run of equal moves on many keys, as one with as many commands.
-fn merge_spreads(run: &[Move]) -> Vec<Move> {
-    match run {
-        [Move::Spread { first, count, operation }, ..]
-            if is_small(operation) && first + count * run.len() <= most_keys(false) =>
-        {
-            vec![Move::Spread {
-                first: *first,
-                count: count * run.len(),
-                operation: operation.clone(),
-            }]
-        }
-        _ => run.to_vec(),
-    }
 }
 
 /// The tree does not know what was made plain for all moves at once, and must not undo it.

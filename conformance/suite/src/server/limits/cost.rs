@@ -6,14 +6,14 @@ use lockstep_model::commands::{NULL, TRUE};
 use lockstep_model::stock::{VALUE_SLOT, get, set};
 
 use super::pressure::{Pressure, is_refusal};
-use crate::run::{Failure, Judged};
+use crate::run::{Failure, Judged, Verdict};
 use crate::target::Event;
 
 const SLOWDOWN: u32 = 6;
 const GRACE: Duration = Duration::from_millis(40);
 /// The best times count, so that a busy machine raises no alarm.
 const ATTEMPTS: usize = 6;
-const REQUESTS_AT_ONCE: usize = 64;
+const REQUESTS_AT_ONCE: usize = 250;
 
 /// Requests, and the reply that is due to each.
 type Work = (Vec<Vec<u8>>, &'static [u8]);
@@ -23,18 +23,18 @@ pub fn colliding_keys(pressure: &mut Pressure<'_>) -> Judged {
     const BITS: usize = 11;
     pressure.tell("a client stores 2,047 keys of 1 kB with one hash, and as many ordinary ones");
     let mut misses = Vec::new();
-    for pair in [[b"Ab", b"Qz"], [b"Ez", b"FY"]] {
+    for (pair, is_ordinary) in [([b"Ab", b"Qz"], true), ([b"Ez", b"FY"], false)] {
         let mut key = |number: usize| {
             let ending = (0..BITS).flat_map(|bit| pair[number >> bit & 1]).copied();
             pressure.key(&std::iter::repeat_n(b'k', 1000).chain(ending).collect::<Vec<u8>>())
         };
-        misses.push((vec![get(&key(0)); 2000], NULL));
+        misses.push((vec![get(&key(0)); 1000], NULL));
         let sets = (1..1 << BITS).map(|number| set(&key(number), b"i:1;")).collect();
         if time(pressure, &(sets, TRUE), Duration::MAX)?.is_none() {
-            return Ok(());
+            return (!is_ordinary).ok_or_else(|| refused_ordinary(pressure));
         }
     }
-    pressure.tell("it asks 2,000 times for a missing key of each sort");
+    pressure.tell("it asks 1,000 times for a missing key of each sort");
     compare(pressure, &misses[0], &misses[1])
 }
 
@@ -86,8 +86,8 @@ fn compare_arrays(
 fn compare(pressure: &mut Pressure<'_>, ordinary: &Work, chosen: &Work) -> Judged {
     let (mut usual, mut slow) = (Duration::MAX, Duration::MAX);
     for attempt in 1..=ATTEMPTS {
-        let Some(taken) = time(pressure, ordinary, Duration::MAX)? else { return Ok(()) };
-        usual = usual.min(taken);
+        let taken = time(pressure, ordinary, Duration::MAX)?;
+        usual = usual.min(taken.ok_or_else(|| refused_ordinary(pressure))?);
         let bound = SLOWDOWN * usual + GRACE;
         let Some(taken) = time(pressure, chosen, bound)? else { return Ok(()) };
         slow = slow.min(taken);
@@ -101,6 +101,10 @@ fn compare(pressure: &mut Pressure<'_>, ordinary: &Work, chosen: &Work) -> Judge
     let taken = format!("{slow:.1?} or more, in each of {ATTEMPTS} attempts");
     let failure = Failure::new("chosen input takes far longer than ordinary input of its size");
     Err(pressure.failed(failure.expected(bound).actual(taken)))
+}
+
+fn refused_ordinary(pressure: &Pressure<'_>) -> Verdict {
+    pressure.failed(Failure::new("even the ordinary input was refused"))
 }
 
 /// How long the work takes, unless it is refused. It is given up once that is more than `bound`.

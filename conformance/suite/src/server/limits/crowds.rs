@@ -5,42 +5,23 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use lockstep_model::commands::{NULL, TRUE};
+use lockstep_model::commands::TRUE;
 use lockstep_model::frame::frame;
 use lockstep_model::stock::{get, set, string};
-use rustix::process::{Resource, getrlimit};
 
-use super::pressure::{Pressure, is_refusal};
-use crate::run::{Judged, Verdict};
+use super::pressure::Pressure;
+use crate::run::{Failure, Judged};
 use crate::target::Event;
 use crate::text::fill;
 
 /// More than `select` can watch.
-const CONNECTIONS: u64 = 1100;
-/// A server at its limit may leave a new connection waiting. After this long, no more are opened.
+const CONNECTIONS: usize = 1100;
+/// A server may stop reading from a greedy client.
 const PATIENCE: Duration = Duration::from_millis(500);
 
 pub fn many_connections(pressure: &mut Pressure<'_>) -> Judged {
-    // The built-in server holds the other ends in this same process.
-    let needed = 2 * CONNECTIONS + 100;
-    if getrlimit(Resource::Nofile).current.is_some_and(|files| files < needed) {
-        return Err(Verdict::Skipped(format!("left out, as `ulimit -Hn` is below {needed}")));
-    }
-    let (request, mut links) = (get(&pressure.key(b"missing")), Vec::new());
-    let mut outcome = Ok(());
-    while let (true, Ok(mut link)) = (outcome.is_ok(), pressure.endpoint.connect(PATIENCE)) {
-        match link.ask(&request, PATIENCE) {
-            event if is_refusal(&event) || event.is_timeout() => break,
-            event => outcome = pressure.require(&event, NULL, "a new client got a wrong reply"),
-        }
-        links.push(link);
-        if links.len() as u64 == CONNECTIONS {
-            break;
-        }
-    }
-    let count = links.len();
-    pressure.tell(format!("{count} of {CONNECTIONS} more clients connect, are served, and stay"));
-    outcome?;
+    pressure.tell(format!("up to {CONNECTIONS} more clients connect, are served, and stay"));
+    let _links = pressure.crowd(CONNECTIONS)?;
     pressure.others_are_served()
 }
 
@@ -48,15 +29,14 @@ pub fn stalled_claims(pressure: &mut Pressure<'_>) -> Judged {
     const CLIENTS: usize = 200;
     let whole = frame(&set(&pressure.key(b"stalled"), &string(vec![b'x'; 10_000_000])));
     pressure.tell(format!("{CLIENTS} clients each send the first 1,000 bytes of 10 MB, and stop"));
-    let greeting = get(&pressure.key(b"missing"));
-    let links = (0..CLIENTS).map_while(|_| {
-        let mut link = pressure.endpoint.connect(PATIENCE).ok()?;
-        // Once it has answered, the server is watching this connection.
-        matches!(link.ask(&greeting, PATIENCE), Event::Reply(_)).then_some(())?;
-        link.send(&whole[..1000], PATIENCE).ok().map(|()| link)
-    });
-    let _links: Vec<_> = links.collect();
-    (0..3).try_for_each(|_| pressure.others_are_served())
+    let mut links = pressure.crowd(CLIENTS)?;
+    links.retain_mut(|link| link.send(&whole[..1000], PATIENCE).is_ok());
+    (0..3).try_for_each(|_| pressure.others_are_served())?;
+    let summary = "every claim of 10 MB was refused, although a frame may be that long";
+    links
+        .iter_mut()
+        .any(|link| !link.is_closed())
+        .ok_or_else(|| pressure.failed(Failure::new(summary)))
 }
 
 pub fn malformed_flood(pressure: &mut Pressure<'_>) -> Judged {
@@ -65,8 +45,10 @@ pub fn malformed_flood(pressure: &mut Pressure<'_>) -> Judged {
     pressure.tell("clients send a `set` of that counter, well framed but cut short at each byte");
     for length in 1..whole.len() {
         // How it is refused is for the vectors to judge.
-        if pressure.connect()?.ask(&whole[..length], PATIENCE).is_timeout() {
-            break;
+        if pressure.connect()?.ask(&whole[..length], pressure.timeout).is_timeout() {
+            let failure =
+                Failure::new("a malformed request was neither refused nor answered in time");
+            return Err(pressure.failed(Failure { is_hang: true, ..failure }));
         }
         pressure.others_are_served()?;
     }
@@ -77,9 +59,11 @@ pub fn unread_replies(pressure: &mut Pressure<'_>) -> Judged {
     const GETS: usize = 64;
     let (key, mut link) = (pressure.key(b"large"), pressure.connect()?);
     pressure.tell(format!("a client stores 1 MB, asks for it {GETS} times, and never reads"));
-    let request = set(&key, &string(fill(1_000_000, 0)));
-    let stored = link.ask(&request, pressure.timeout);
-    pressure.require(&stored, TRUE, "a value of 1 MB was not stored")?;
+    let value = string(fill(1_000_000, 0));
+    for (request, due) in [(set(&key, &value), TRUE), (get(&key), &value)] {
+        let event = link.ask(&request, pressure.timeout);
+        pressure.require(&event, due, "a value of 1 MB was not stored and read back")?;
+    }
     // A server may stop reading from it, or close it.
     let _ = link.send(&frame(&get(&key)).repeat(GETS), PATIENCE);
     (0..10).try_for_each(|_| {
@@ -89,22 +73,32 @@ pub fn unread_replies(pressure: &mut Pressure<'_>) -> Judged {
 }
 
 pub fn endless_pipeline(pressure: &mut Pressure<'_>) -> Judged {
+    const GETS: usize = 2000;
+    /// A proxy would take requests without end, and pass them on long after the case.
+    const MAX_UNANSWERED: usize = 16 * GETS;
     let (batch, mut link) =
-        (frame(&get(&pressure.key(b"missing"))).repeat(2000), pressure.connect()?);
+        (frame(&get(&pressure.key(b"missing"))).repeat(GETS), pressure.connect()?);
     pressure.tell("a client sends `get` after `get`, as fast as it can and without a pause");
     let (is_over, (flowing, is_flowing)) = (AtomicBool::new(false), mpsc::channel());
     std::thread::scope(|scope| {
-        let is_over = &is_over;
+        let (is_over, timeout) = (&is_over, pressure.timeout);
         scope.spawn(move || {
-            while !is_over.load(Relaxed) && link.send(&batch, PATIENCE).is_ok() {
-                let _ = flowing.send(());
+            let mut unanswered = 0;
+            while !is_over.load(Relaxed) && link.send(&batch, timeout).is_ok() {
+                unanswered += GETS;
                 // Replies are dropped as they come, so that the flood needs no memory.
-                while let Event::Reply(_) = link.next_event(Duration::ZERO) {}
+                while unanswered > MAX_UNANSWERED - GETS && !is_over.load(Relaxed) {
+                    let Event::Reply(_) = link.next_event(timeout) else { return };
+                    unanswered -= 1;
+                    let _ = flowing.send(());
+                }
             }
         });
-        is_flowing.iter().take(4).for_each(drop);
+        let is_pressing = is_flowing.recv().is_ok();
+        drop(is_flowing);
         let outcome = (0..5).try_for_each(|_| pressure.others_are_served());
         is_over.store(true, Relaxed);
-        outcome
+        let summary = "none of the requests in a long pipeline was answered";
+        outcome.and_then(|()| is_pressing.ok_or_else(|| pressure.failed(Failure::new(summary))))
     })
 }

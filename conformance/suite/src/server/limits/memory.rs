@@ -20,10 +20,14 @@ pub fn fill_up(pressure: &mut Pressure<'_>) -> Judged {
         let key = pressure.key(number.to_string().as_bytes());
         let value = format!("a:{ARRAYS}:{{i:0;i:{number};{entries}}}").into_bytes();
         let event = link.ask(&set(&key, &value), pressure.timeout);
-        if is_refusal(&event) {
+        if is_refusal(&event) && !stored.is_empty() {
             break;
         }
-        pressure.require(&event, TRUE, "a `set` was neither carried out nor refused in time")?;
+        let summary = match number {
+            0 => "not even one value of 0.5 MB was stored",
+            _ => "a `set` was neither carried out nor refused in time",
+        };
+        pressure.require(&event, TRUE, summary)?;
         stored.push((key, value));
     }
     pressure.others_are_served()?;

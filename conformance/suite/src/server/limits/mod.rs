@@ -1,5 +1,6 @@
 //! Cases that press on a server's resources. It may refuse or slow down whoever presses, but it
-//! must go on serving others and lose nothing. They run only on a disposable target.
+//! must go on serving others and lose nothing. Each first proves that the server takes the ordinary
+//! form of its pressure. They run only on a disposable target.
 
 mod cost;
 mod crowds;
@@ -9,7 +10,7 @@ mod pressure;
 use self::pressure::{Press, Pressure};
 use super::supervisor::Supervisor;
 use crate::interrupt;
-use crate::run::{Attempt, Failure, Outcome, Verdict};
+use crate::run::{Attempt, Outcome, Verdict};
 
 /// A name, a requirement, and what happens.
 pub const CASES: &[(&str, &str, Press)] = &[
@@ -31,17 +32,13 @@ pub fn play(server: &mut Supervisor, press: Press, attempt: Attempt) -> Outcome 
     }
     server.server.take_log();
     server.timeout = attempt.timeout;
-    let mut pressure = Pressure::new(server.endpoint(), attempt.timeout);
+    let mut pressure = Pressure::new(server.endpoint(), attempt.timeout, server.lanes);
     let judged = pressure.witnessed(press);
     let Pressure { operations, written, .. } = pressure;
-    let is_clean = server.remove(&written).is_ok();
-    let log = server.server.take_log();
-    if !is_clean {
-        server.revive();
-    }
+    let aftermath = server.clean_up(&written, false);
     match judged {
         _ if interrupt::requested() => Outcome(Verdict::CutShort, operations),
-        Err(Verdict::Failed(failure)) => Outcome(Failure { log, ..*failure }.into(), operations),
+        Err(Verdict::Failed(failure)) => Outcome(aftermath.added_to(*failure).into(), operations),
         judged => Outcome::of(judged, operations),
     }
 }

@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use lockstep_model::commands::{NULL, TRUE};
+use lockstep_model::frame::frame;
 use lockstep_model::stock::{get, increment, set};
 use lockstep_php::Scalar;
 
 use crate::namespace::Namespace;
 use crate::run::{Failure, Judged, Shown, Turn, Verdict};
 use crate::server::explain::actual;
-use crate::target::{Endpoint, Event, Link};
+use crate::target::guard::Breach;
+use crate::target::{Endpoint, Event, Link, room_for_connections};
 
 pub type Press = fn(&mut Pressure<'_>) -> Judged;
 
@@ -23,6 +25,8 @@ pub struct Pressure<'s> {
     witness: Option<Link>,
     count: i64,
     pub timeout: Duration,
+    /// How many clients of a crowd are worth sending at once.
+    lanes: usize,
     pub written: BTreeSet<Vec<u8>>,
     pub operations: u64,
 }
@@ -33,7 +37,7 @@ pub fn is_refusal(event: &Event) -> bool {
 }
 
 impl<'s> Pressure<'s> {
-    pub fn new(endpoint: Endpoint<'s>, timeout: Duration) -> Self {
+    pub fn new(endpoint: Endpoint<'s>, timeout: Duration, lanes: usize) -> Self {
         Pressure {
             endpoint,
             namespace: Namespace::fresh(),
@@ -41,6 +45,7 @@ impl<'s> Pressure<'s> {
             witness: None,
             count: 0,
             timeout,
+            lanes,
             written: BTreeSet::new(),
             operations: 0,
         }
@@ -79,7 +84,7 @@ impl<'s> Pressure<'s> {
         let key = self.key(b"counter");
         let witness = self.witness.as_mut().expect("cases run inside `witnessed`");
         let sum = witness.ask(&increment(&key, b"i:1;"), self.timeout);
-        self.count += 1;
+        (self.count, self.operations) = (self.count + 1, self.operations + 1);
         let what = match &sum {
             Event::Reply(_) => "another client got a wrong reply",
             Event::Closed => "another client lost its connection",
@@ -102,14 +107,48 @@ impl<'s> Pressure<'s> {
 
     pub fn connect(&self) -> Judged<Link> {
         self.endpoint.connect(self.timeout).map_err(|event| {
+            if let Event::Withheld(breach) = event {
+                return breach.into();
+            }
             let failure = Failure::new("the target takes no new connection");
             self.failed(failure.actual(actual(&event, &self.namespace)))
         })
     }
 
+    /// Up to `count` new clients that have each been served once. A crowd needs the first hundred.
+    pub fn crowd(&mut self, count: usize) -> Judged<Vec<Link>> {
+        const FEWEST: usize = 100;
+        /// A server at its limit may leave a new connection waiting.
+        const PATIENCE: Duration = Duration::from_millis(500);
+        (count <= room_for_connections()).ok_or(Breach::OwnFiles)?;
+        let (request, mut links) = (frame(&get(&self.key(b"missing"))), Vec::new());
+        while links.len() < count {
+            let timeout = if links.len() < FEWEST { self.timeout } else { PATIENCE };
+            let ask = |_| {
+                let mut link = self.endpoint.connect(timeout)?;
+                link.send(&request, timeout).map(|()| link)
+            };
+            for asked in Vec::from_fn(self.lanes.min(count - links.len()), ask) {
+                let (event, link) =
+                    asked.map_or_else(|it| (it, None), |mut it| (it.next_event(timeout), Some(it)));
+                if links.len() >= FEWEST
+                    && (is_refusal(&event) || !matches!(event, Event::Reply(_)))
+                {
+                    return Ok(links);
+                }
+                self.require(
+                    &event,
+                    NULL,
+                    &format!("not even {FEWEST} clients are served at once"),
+                )?;
+                links.extend(link);
+            }
+        }
+        Ok(links)
+    }
+
     /// Fails with `summary` unless `event` is a reply with this payload.
     pub fn require(&mut self, event: &Event, payload: &[u8], summary: &str) -> Judged {
-        self.operations += 1;
         if matches!(event, Event::Reply(came) if came == payload) {
             return Ok(());
         }

@@ -11,6 +11,8 @@ pub enum Breach {
     Unfinished,
     Heap,
     Connections,
+    /// Not the guard's doing: this process or machine cannot open another connection.
+    OwnFiles,
 }
 
 impl fmt::Display for Breach {
@@ -22,6 +24,9 @@ impl fmt::Display for Breach {
             Breach::Unfinished => "a frame that is never finished",
             Breach::Heap => "more keys or data than it may be made to hold",
             Breach::Connections => "more than 32 connections",
+            Breach::OwnFiles => {
+                "Lockstep itself has too few open files or ports; raise `ulimit -n` to 4096"
+            }
         })
     }
 }
@@ -31,6 +36,9 @@ impl std::error::Error for Breach {}
 impl Breach {
     /// Why a case is skipped.
     pub fn left_out(self) -> String {
-        format!("left out, as a live server would get {self}")
+        match self {
+            Breach::OwnFiles => format!("not run: {self}"),
+            _ => format!("left out, as a live server would get {self}"),
+        }
     }
 }
