@@ -1,19 +1,27 @@
 //! Tests the tester: a default `check` must catch every fault of the zoo, and pass a correct server.
 //!
-//! `ZOO_SEEDS=20` tries twenty seeds and allows one miss. `ZOO_FILTER` chooses cases, `ZOO_LIVE=1` treats
-//! each server as a live one, and `--nocapture` shows what caught each fault.
+//! `ZOO` chooses a longer trial instead, of those in [`main`]. `ZOO_SEEDS=20` tries twenty seeds, and
+//! `--nocapture` shows what caught each fault.
 
-use std::time::Duration;
+mod support;
 
 use libtest_mimic::{Arguments, Failed, Trial};
 use lockstep_suite::{Options, Report, Status, Target};
-use lockstep_zoo::{CORRECT, FAULTS, Fault, Kind, Zoo};
+use lockstep_zoo::{CORRECT, FAULTS, Fault, Kind, Zoo, find};
+use support::far::Proxy;
 
-/// The groups of cases that depend on the seed.
-const SEEDED: [&str; 2] = ["generated", "concurrent"];
+/// One that vectors show, two that only histories do, one that is silent, and one in keys.
+const ACCEPTED: [&str; 5] = [
+    "increment-creates-key",
+    "add-over-empty-array",
+    "cas-matches-deleted",
+    "cas-to-null-not-stored",
+    "key-ignores-case",
+];
 
 /// These, and most of those that take pressure, show only on what a live server may not get.
-const HIDDEN_WHEN_LIVE: [&str; 17] = [
+const HIDDEN_WHEN_LIVE: [&str; 18] = [
+    "digest-of-text-as-sent",
     "key-32-bit",
     "key-parsed-leniently",
     "empty-object-is-array",
@@ -33,110 +41,122 @@ const HIDDEN_WHEN_LIVE: [&str; 17] = [
     "full-at-10000-keys",
 ];
 
-#[derive(PartialEq)]
-enum Extent {
-    FirstFailure,
-    AllHistories,
-}
-
-fn run(fault: &'static Fault, seed: u64, extent: Extent) -> Report {
-    let zoo = Zoo::start(fault).unwrap();
-    let (seed_given, fail_fast) = (Some(seed), extent == Extent::FirstFailure);
-    let mut options =
-        Options { seed: seed_given, fail_fast, disposable: true, ..Options::default() };
-    options.filter.extend(std::env::var("ZOO_FILTER"));
-    // No earlier case can show these faults.
-    if fault.kind == Kind::Concurrent {
-        options.filter = vec!["concurrent".to_owned()];
-    }
-    if let Kind::Pressure(case) = fault.kind {
-        options.filter = vec![case.to_owned()];
-        options.timeout = Some(Duration::from_secs(2));
-    }
-    // The usual histories and no more, however busy this machine is.
-    options.time_limit = Duration::from_secs(600);
-    options.shrink_time = Duration::from_secs(240);
-    // The vectors have run with the first seed, and are the same for all.
-    if extent == Extent::AllHistories {
-        options.filter = vec!["generated".to_owned()];
-    } else if seed > 1 && options.filter.is_empty() {
-        options.filter = SEEDED.map(str::to_owned).into();
-    }
-    Target::server(zoo.address()).unwrap().check_blocking(&options).unwrap()
-}
-
 fn seeds() -> std::ops::RangeInclusive<u64> {
     1..=std::env::var("ZOO_SEEDS").map_or(1, |count| count.parse().unwrap())
 }
 
-/// The fewest steps that any generated failure was shrunk to.
-fn fewest_steps(report: &Report) -> Option<usize> {
-    report.cases.iter().filter_map(|case| case.failure.as_ref()?.shrunk_to).min()
+/// The defaults of a launched target. `fail_fast` only saves the time after the catch.
+fn options(seed: u64) -> Options {
+    Options { seed: Some(seed), disposable: true, fail_fast: true, ..Options::default() }
 }
 
-fn is_caught(fault: &'static Fault) -> Result<(), Failed> {
-    let mut missed = Vec::new();
+fn check(faults: &[&'static Fault], options: &Options) -> Report {
+    let zoo = Zoo::start_on(faults, "127.0.0.1:0").unwrap();
+    Target::server(zoo.address()).unwrap().check_blocking(options).unwrap()
+}
+
+/// Requires a failed case on each seed, and stops at one that needs no seed.
+fn is_caught(fault: &'static Fault, check: impl Fn(u64) -> Report) -> Result<(), Failed> {
     for seed in seeds() {
-        let report = run(fault, seed, Extent::FirstFailure);
-        let Some(case) = report.with_status(Status::Failed).next() else {
-            missed.push(seed);
-            continue;
-        };
-        if !SEEDED.iter().any(|group| case.name.starts_with(group)) {
-            println!("{} on every seed: {}", fault.name, case.name);
+        let report = check(seed);
+        let case = report.with_status(Status::Failed).next();
+        let case = case.ok_or(format!("missed on seed {seed}: {}\n{report}", fault.description))?;
+        let steps = case.failure.as_ref().and_then(|failure| failure.shrunk_to);
+        println!(
+            "{} seed {seed}: {} in {:.1} s; steps: {steps:?}",
+            fault.name, case.name, report.seconds
+        );
+        if !["generated", "concurrent"].iter().any(|group| case.name.starts_with(group)) {
             break;
         }
-        let is_short = |steps: &usize| *steps <= 6;
-        let mut steps = fewest_steps(&report);
-        if fault.kind == Kind::Sequential && !steps.as_ref().is_some_and(is_short) {
-            // The first case may have met the fault by luck. A default check goes on to the others.
-            steps = fewest_steps(&run(fault, seed, Extent::AllHistories));
-            assert!(steps.as_ref().is_some_and(is_short), "seed {seed}: shrunk to {steps:?}");
-        }
-        let (name, seconds) = (&case.name, report.seconds);
-        println!("{} seed {seed}: {name} in {seconds:.1} s; steps: {steps:?}", fault.name);
-    }
-    if missed.len() <= seeds().count() / 20 {
-        Ok(())
-    } else {
-        Err(format!("missed on seeds {missed:?}: {}", fault.description).into())
-    }
-}
-
-/// With default options. A server that drops the witness key has been caught too.
-fn is_caught_live(fault: &'static Fault) -> Result<(), Failed> {
-    let is_hidden = HIDDEN_WHEN_LIVE.contains(&fault.name)
-        || matches!(fault.kind, Kind::Pressure(_)) && fault.name != "pipeline-hogs"
-        || fault.name == CORRECT.name;
-    for seed in seeds() {
-        let (zoo, mut options) = (Zoo::start(fault)?, Options::default());
-        (options.seed, options.fail_fast) = (Some(seed), true);
-        let report = Target::server(zoo.address())?.check_blocking(&options)?;
-        assert_eq!(report.exit_status(), u8::from(!is_hidden), "{report}");
     }
     Ok(())
 }
 
-fn raises_no_false_alarm() -> Result<(), Failed> {
-    seeds()
-        .map(|seed| run(&CORRECT, seed, Extent::FirstFailure))
-        .find(|report| report.exit_status() != 0)
-        .map_or(Ok(()), |report| Err(report.into()))
+fn is_one_finding(fault: &'static Fault) -> Result<(), Failed> {
+    let report = check(&[fault], &Options { fail_fast: false, ..options(1) });
+    let findings = report.findings();
+    let shown = findings.iter().map(|it| (it.cause, it.cases.len(), &it.cases[0].name));
+    println!("{} in {:.0} s: {:?}", fault.name, report.seconds, Vec::from_iter(shown));
+    (findings.len() == 1).ok_or(format!("{} findings", findings.len()).into())
+}
+
+/// A server that drops the witness key has been caught too.
+fn is_caught_live(fault: &'static Fault) -> Result<(), Failed> {
+    let is_hidden = HIDDEN_WHEN_LIVE.contains(&fault.name) || fault.kind == Kind::Pressure;
+    let report = check(&[fault], &Options { disposable: false, ..options(1) });
+    (report.exit_status() == u8::from(!is_hidden)).ok_or(report.into())
+}
+
+fn is_caught_far_away(fault: &'static Fault) -> Result<(), Failed> {
+    is_caught(fault, |seed| {
+        let zoo = Zoo::start(fault).unwrap();
+        support::check(Proxy::before(zoo.address()).address, &options(seed))
+    })
+}
+
+fn raises_no_false_alarm(
+    faults: &[&'static Fault],
+    options: impl Fn(u64) -> Options,
+) -> Result<(), Failed> {
+    let mut reports = seeds().map(|seed| check(faults, &options(seed)));
+    reports.find(|report| report.exit_status() != 0).map_or(Ok(()), |report| Err(report.into()))
+}
+
+/// The trials of a list that accepts this fault. The first to run writes the list.
+fn beside(accepted: &'static Fault, others: &[&'static Fault]) -> Vec<Trial> {
+    let list = std::sync::Arc::new(std::sync::LazyLock::new(move || {
+        let file = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!(
+            "{}-{}",
+            accepted.name,
+            std::process::id()
+        ));
+        let _ = std::fs::remove_file(&file);
+        let known_failures = Some(file);
+        let update =
+            Options { known_failures, update_known_failures: true, fail_fast: false, ..options(0) };
+        assert_eq!(check(&[accepted], &update).exit_status(), 0);
+        update.known_failures
+    }));
+    let gate = move |seed| Options { known_failures: (*list).clone(), ..options(seed) };
+    let (name, own_gate) = (accepted.name, gate.clone());
+    let passes = move || raises_no_false_alarm(&[accepted], own_gate);
+    let catches = others.iter().filter(|other| other.name != name).map(|&other| {
+        let gate = gate.clone();
+        let test = move || is_caught(other, |seed| check(&[accepted, other], &gate(seed)));
+        Trial::test(format!("accepting::{name}::catches::{}", other.name), test)
+    });
+    [Trial::test(format!("accepting::{name}::passes"), passes)].into_iter().chain(catches).collect()
 }
 
 fn main() {
-    assert!(FAULTS.iter().count() >= 40);
-    let mut trials = vec![Trial::test("raises_no_false_alarm", raises_no_false_alarm)];
-    trials.extend(
-        FAULTS
-            .iter()
-            .map(|fault| Trial::test(format!("catches::{}", fault.name), move || is_caught(fault))),
-    );
-    if std::env::var_os("ZOO_LIVE").is_some() {
-        let live = |fault: &'static Fault| {
-            Trial::test(format!("live::{}", fault.name), move || is_caught_live(fault))
+    let each = |group: &str, test: fn(&'static Fault) -> Result<(), Failed>| {
+        let trial = |&fault: &&'static Fault| {
+            Trial::test(format!("{group}::{}", fault.name), move || test(fault))
         };
-        trials = FAULTS.iter().copied().chain([&CORRECT]).map(live).collect();
-    }
-    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+        Vec::from_iter(FAULTS.iter().map(trial))
+    };
+    let accepted = ACCEPTED.map(|name| find(name).unwrap());
+    let trials = match std::env::var("ZOO").as_deref() {
+        Ok("findings") => each("findings", is_one_finding),
+        Ok("live") => each("live", is_caught_live),
+        Ok("far") => each("far", is_caught_far_away),
+        Ok("accepting") => accepted.into_iter().flat_map(|it| beside(it, &FAULTS)).collect(),
+        Ok(other) => panic!("ZOO={other} is no trial"),
+        Err(_) => {
+            let mut trials =
+                each("catches", |fault| is_caught(fault, |seed| check(&[fault], &options(seed))));
+            trials.push(Trial::test("raises_no_false_alarm", || {
+                raises_no_false_alarm(&[&CORRECT], options)
+            }));
+            let races =
+                ["cas-races", "increment-races", "increment-revives", "counter-survives-delete"];
+            trials.extend(beside(accepted[0], &races.map(|name| find(name).unwrap())));
+            trials
+        }
+    };
+    // A run mostly waits, for its idle clients or for timeouts.
+    let arguments = Arguments::from_args();
+    let test_threads = arguments.test_threads.or(Some(4));
+    libtest_mimic::run(&Arguments { test_threads, ..arguments }, trials).exit();
 }

@@ -38,6 +38,11 @@ impl Namespace {
         lockstep_model::stock::string(self.key(name.as_ref()))
     }
 
+    /// Whether `key` is one of its keys.
+    pub fn holds(&self, key: &[u8]) -> bool {
+        key.starts_with(self.prefix.as_bytes()) || key.starts_with(self.digits.as_bytes())
+    }
+
     /// How the prefix of every case starts.
     pub fn run_prefix() -> &'static str {
         &RUN_PREFIX

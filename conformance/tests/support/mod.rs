@@ -1,6 +1,8 @@
 //! What several test programs share.
 #![allow(dead_code, reason = "each program uses a part")]
 
+pub mod far;
+
 use std::process::{Command, Output};
 use std::time::Duration;
 

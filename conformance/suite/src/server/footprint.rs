@@ -1,4 +1,4 @@
-//! Which keys a script writes.
+//! Which keys a script writes, or may share with another.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,17 +8,20 @@ use lockstep_model::storage::Storage;
 use lockstep_model::stream::Stream;
 
 use super::script::{Action, FIRST_CONNECTION, Step};
+use crate::namespace::Namespace;
 
-/// The keys that `steps` write in any of their branches, as the model reads them.
-pub fn written_keys(steps: &[Step]) -> HashSet<Vec<u8>> {
+/// The keys that `steps` write in any of their branches, as the model reads them, and those outside
+/// `namespace` that they name at all.
+pub fn written_keys(steps: &[Step], namespace: &Namespace) -> HashSet<Vec<u8>> {
     let mut written = HashSet::new();
     let (storage, streams) = Default::default();
-    Walk { storage, streams, current: FIRST_CONNECTION }.steps(steps, &mut written);
+    Walk { namespace, storage, streams, current: FIRST_CONNECTION }.steps(steps, &mut written);
     written
 }
 
 #[derive(Clone)]
 struct Walk<'s> {
+    namespace: &'s Namespace,
     storage: Storage,
     streams: HashMap<&'s str, Stream>,
     current: &'s str,
@@ -38,7 +41,8 @@ impl<'s> Walk<'s> {
                     let stream = self.streams.entry(self.current).or_default();
                     for (request, _) in stream.feed(&action.sent(), &mut self.storage) {
                         if let Request::Command { key, command } = request
-                            && !matches!(command, Command::Get | Command::Delete)
+                            && !(matches!(command, Command::Get | Command::Delete)
+                                && self.namespace.holds(&key))
                         {
                             written.insert(key);
                         }

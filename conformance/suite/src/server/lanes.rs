@@ -7,7 +7,6 @@ use super::explain::explain;
 use super::play::{Playback, play};
 use super::script::{Action, Script};
 use super::supervisor::Supervisor;
-use crate::namespace::Namespace;
 use crate::run::Attempt;
 use crate::target::{Event, room_for_connections};
 
@@ -25,11 +24,9 @@ fn load(script: &Script) -> Load {
     [script.connections(), sent.clone().sum(), sent.count()]
 }
 
-/// Whether no other script can have one of its keys.
-fn keeps_to_itself(
-    Script { namespace: Namespace { prefix, digits }, written, .. }: &Script,
-) -> bool {
-    written.iter().all(|key| [prefix, digits].iter().any(|own| key.starts_with(own.as_bytes())))
+/// Whether two scripts have a key in common, which can only be one without a prefix.
+fn overlap(left: &Script, right: &Script) -> bool {
+    left.written.iter().any(|key| !left.namespace.holds(key) && right.written.contains(key))
 }
 
 impl Supervisor {
@@ -43,15 +40,18 @@ impl Supervisor {
         most[0] = most[0].min(room_for_connections());
         let mut batches: Vec<(Load, Vec<(usize, &Script)>)> = Vec::new();
         for (index, script) in scripts.iter().enumerate() {
-            let Some(script) =
-                script.as_ref().filter(|it| keeps_to_itself(it) && self.rehearse(it).is_ok())
-            else {
+            let Some(script) = script.as_ref().filter(|it| self.rehearse(it).is_ok()) else {
                 continue;
             };
             let own = load(script);
             let with_own = |load: &Load| -> Load { std::array::from_fn(|at| load[at] + own[at]) };
             let fits = |load: Load| load.iter().zip(most).all(|(it, most)| *it <= most);
-            match batches.iter_mut().find(|(load, _)| fits(with_own(load))) {
+            let is_apart =
+                |members: &[(usize, &Script)]| !members.iter().any(|it| overlap(script, it.1));
+            match batches
+                .iter_mut()
+                .find(|(load, members)| fits(with_own(load)) && is_apart(members))
+            {
                 Some((load, members)) => {
                     (*load, _) = (with_own(load), members.push((index, script)))
                 }

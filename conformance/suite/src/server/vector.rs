@@ -20,7 +20,7 @@ const MAX_PAUSE_MS: u64 = 60_000;
 pub fn script(vector: &Vector) -> Result<Script> {
     let namespace = Namespace::fresh();
     let steps = steps(vector, &namespace)?;
-    Ok(Script { namespace, written: written_keys(&steps).into_iter().collect(), steps })
+    Ok(Script { written: written_keys(&steps, &namespace).into_iter().collect(), namespace, steps })
 }
 
 pub fn steps(vector: &Vector, namespace: &Namespace) -> Result<Vec<Step>> {

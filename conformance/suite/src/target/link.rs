@@ -244,6 +244,7 @@ impl Link {
                 return true;
             }
         }
+        self.socket.acknowledge();
         is_ready(left)
     }
 

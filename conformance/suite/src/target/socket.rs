@@ -87,6 +87,13 @@ impl TargetSocket {
         self.socket.shutdown(Shutdown::Write)
     }
 
+    /// Acknowledges what has arrived. A server without TCP_NODELAY holds its next reply back until then,
+    /// and the kernel would wait 40 ms.
+    pub fn acknowledge(&self) {
+        // This fails only on a unix socket, which has no such delay.
+        let _ = self.socket.set_tcp_quickack(true);
+    }
+
     pub fn peer_address(&self) -> io::Result<SockAddr> {
         self.socket.peer_addr()
     }

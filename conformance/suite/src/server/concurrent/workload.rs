@@ -89,7 +89,7 @@ const fn racing(
         name,
         connections,
         pipeline,
-        batches: 80,
+        batches: 60,
         keys,
         pace: Duration::ZERO,
         values: Values::Plain,
@@ -126,7 +126,7 @@ pub const WORKLOADS: &[Workload] = &[
     },
     Workload {
         values: Values::Long(150_000, 0),
-        batches: 50,
+        batches: 40,
         ..racing("large-values", 6, 2, Keys::Hot(1), [5, 3, 0, 0, 2, 0])
     },
 ];

@@ -440,7 +440,11 @@ mod tests {
             for round in 0..profile.rounds.min(20) {
                 let script = script(&profile.history(1, round, true), Namespace::fresh());
                 let listed = script.written.into_iter().collect();
-                assert!(written_keys(&script.steps).is_subset(&listed), "{} {round}", profile.name);
+                assert!(
+                    written_keys(&script.steps, &script.namespace).is_subset(&listed),
+                    "{} {round}",
+                    profile.name
+                );
             }
         }
     }

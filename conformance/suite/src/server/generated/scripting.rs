@@ -169,11 +169,13 @@ impl ScriptWriter<'_> {
         {
             return;
         }
-        if self.unread_bytes > MAX_UNREAD_BYTES || self.unread.len() >= MAX_UNREAD_REPLIES {
-            self.read_replies();
-        }
         let payload = self.memory.payload(key, self.keys, operation, spelling);
         self.longest_payload = self.longest_payload.max(payload.len());
+        let coming = if self.is_live { self.longest_payload } else { 0 };
+        if self.unread_bytes + coming > MAX_UNREAD_BYTES || self.unread.len() >= MAX_UNREAD_REPLIES
+        {
+            self.read_replies();
+        }
         if self.is_live {
             if !is_ordinary(&payload) {
                 return;

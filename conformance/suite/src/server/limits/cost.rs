@@ -28,13 +28,13 @@ pub fn colliding_keys(pressure: &mut Pressure<'_>) -> Judged {
             let ending = (0..BITS).flat_map(|bit| pair[number >> bit & 1]).copied();
             pressure.key(&std::iter::repeat_n(b'k', 1000).chain(ending).collect::<Vec<u8>>())
         };
-        misses.push((vec![get(&key(0)); 1000], NULL));
+        misses.push((vec![get(&key(0)); 2000], NULL));
         let sets = (1..1 << BITS).map(|number| set(&key(number), b"i:1;")).collect();
         if time(pressure, &(sets, TRUE), Duration::MAX)?.is_none() {
             return (!is_ordinary).ok_or_else(|| refused_ordinary(pressure));
         }
     }
-    pressure.tell("it asks 1,000 times for a missing key of each sort");
+    pressure.tell("it asks 2,000 times for a missing key of each sort");
     compare(pressure, &misses[0], &misses[1])
 }
 

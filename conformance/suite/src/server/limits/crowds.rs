@@ -75,7 +75,7 @@ pub fn unread_replies(pressure: &mut Pressure<'_>) -> Judged {
 pub fn endless_pipeline(pressure: &mut Pressure<'_>) -> Judged {
     const GETS: usize = 2000;
     /// A proxy would take requests without end, and pass them on long after the case.
-    const MAX_UNANSWERED: usize = 16 * GETS;
+    const MAX_UNANSWERED: usize = 8 * GETS;
     let (batch, mut link) =
         (frame(&get(&pressure.key(b"missing"))).repeat(GETS), pressure.connect()?);
     pressure.tell("a client sends `get` after `get`, as fast as it can and without a pause");
