@@ -3,8 +3,9 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-# php-cli judges the codec, and chromium the report pages. libclang-dev lets `fdb` be checked.
-packages=(php-cli chromium libclang-dev)
+# php-cli judges the codec, chromium the report pages, and pytest the exported vectors.
+# libclang-dev lets `fdb` be checked.
+packages=(php-cli chromium python3-pytest libclang-dev)
 if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"

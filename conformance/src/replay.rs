@@ -17,6 +17,7 @@ use crate::arguments::{Cases, ReportFiles, Treatment, server};
 use crate::judging::{client, judge, publish};
 
 #[derive(clap::Args)]
+#[group(skip)]
 #[command(mut_arg("adapter", |arg| arg.help("The adapter for a client's or a chunk library's vectors [default: Lockstep's own]")))]
 pub struct Replay {
     /// A recording, or a vector file of any suite

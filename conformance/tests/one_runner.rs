@@ -19,8 +19,7 @@ fn is_shrunk_saved_replayed_listed_and_reported(
     target: &[&str],
 ) {
     let run = |options: &[&str], status, part: &str| {
-        let usual =
-            [suite, "--filter", case, "--seed", "1", "--time-limit", "10m", "--shrink-time", "10m"];
+        let usual = [suite, "--filter", case, "--seed", "1", "--shrink-time", "10m"];
         folder.expect(&[&usual, options, target].concat(), status, part)
     };
     let terminal = run(&["--json", "j", "--junit", "x", "--markdown", "m", "--html", "h"], 1, says);

@@ -5,6 +5,8 @@
 
 mod support;
 
+use std::collections::BTreeMap;
+
 use libtest_mimic::{Arguments, Failed, Trial};
 use lockstep_suite::{Options, Report, Status, Target};
 use lockstep_zoo::{CORRECT, FAULTS, Fault, Kind, Zoo, find};
@@ -83,7 +85,8 @@ fn is_one_finding(fault: &'static Fault) -> Result<(), Failed> {
 
 /// A server that drops the witness key has been caught too.
 fn is_caught_live(fault: &'static Fault) -> Result<(), Failed> {
-    let is_hidden = HIDDEN_WHEN_LIVE.contains(&fault.name) || fault.kind == Kind::Pressure;
+    let is_hidden = HIDDEN_WHEN_LIVE.contains(&fault.name)
+        || fault.kind == Kind::Pressure && fault.name != "refuses-all-pressure";
     let report = check(&[fault], &Options { disposable: false, ..options(1) });
     (report.exit_status() == u8::from(!is_hidden)).ok_or(report.into())
 }
@@ -93,6 +96,29 @@ fn is_caught_far_away(fault: &'static Fault) -> Result<(), Failed> {
         let zoo = Zoo::start(fault).unwrap();
         support::check(Proxy::before(zoo.address()).address, &options(seed))
     })
+}
+
+fn does_the_same_work_far_away() -> Result<(), Failed> {
+    let zoo = Zoo::start(&CORRECT)?;
+    let [near, far] = [zoo.address(), Proxy::before(zoo.address()).address].map(|address| {
+        let report = support::check(address, &options(1));
+        assert_eq!(report.exit_status(), 0, "{report}");
+        BTreeMap::from_iter(report.cases.into_iter().map(|case| (case.name, case.operations)))
+    });
+    assert_eq!(near, far);
+    Ok(())
+}
+
+/// A server that refuses whatever is large or numerous has been put under no pressure.
+fn no_pressure_case_passes_on_refusals() -> Result<(), Failed> {
+    let filter =
+        ["many-connections", "stalled-claims", "unread-replies", "*-keys", "web-*", "memory-*"];
+    let filter = filter.map(|name| format!("limits/{name}")).into();
+    let report = check(
+        &[find("refuses-all-pressure").unwrap()],
+        &Options { filter, fail_fast: false, ..options(1) },
+    );
+    report.cases.iter().all(|case| case.status == Status::Failed).ok_or(report.into())
 }
 
 fn raises_no_false_alarm(
@@ -149,6 +175,10 @@ fn main() {
             trials.push(Trial::test("raises_no_false_alarm", || {
                 raises_no_false_alarm(&[&CORRECT], options)
             }));
+            trials.splice(
+                ..0,
+                support::trials![does_the_same_work_far_away, no_pressure_case_passes_on_refusals],
+            );
             let races =
                 ["cas-races", "increment-races", "increment-revives", "counter-survives-delete"];
             trials.extend(beside(accepted[0], &races.map(|name| find(name).unwrap())));

@@ -37,6 +37,8 @@ zoo! {
     CorruptedReadsAsMissing: corrupted_reads_as_missing caught by "spec",
     SnapshotReadsOneChunk: snapshot_reads_one_chunk caught by "spec",
     ChunkSizeIsIgnored: chunk_size_is_ignored caught by "value",
+    ZeroChunksAreHoles: zero_chunks_are_holes caught by "value",
+    EqualChunksAreStoredOnce: equal_chunks_are_stored_once caught by "generated/calls",
     SwapIsAtomic: swap_is_atomic caught by "layout",
     LengthIsUnchecked: length_is_unchecked caught by "corruption",
     NestedKeysAreCleared: nested_keys_are_cleared caught by "isolation",
@@ -141,6 +143,21 @@ impl Flawed {
                 let rows = model::rows_of(key, value, chunk_size as usize, 0);
                 blind::commit(self.engine(), |transaction| {
                     rows.iter().for_each(|(key, value)| transaction.set(key, value))
+                })
+                .await;
+                return Answer::Ok;
+            }
+            (Flaw::ZeroChunksAreHoles | Flaw::EqualChunksAreStoredOnce, Via::Atomic)
+                if is_valid && value.len() <= 8_000_000 =>
+            {
+                let mut rows = Vec::from_iter(model::rows_of(key, value, chunk_size as usize, 0));
+                match self.flaw {
+                    Flaw::ZeroChunksAreHoles => rows.retain(|(_, chunk)| *chunk != [0; 100_000]),
+                    _ => rows.dedup_by(|next, last| next.1.len() > 1000 && next.1 == last.1),
+                }
+                self.delete(key).await;
+                blind::commit(self.engine(), |it| {
+                    rows.iter().for_each(|(key, row)| it.set(key, row))
                 })
                 .await;
                 return Answer::Ok;

@@ -6,19 +6,7 @@ fn differences_are_shrunk_grouped_and_laid_at_one_door() {
     let folder = Folder::new();
     let cases = "increment.overflow,generated/numbers";
     let report = folder.expect(
-        &[
-            "diff",
-            "builtin",
-            &address,
-            "--filter",
-            cases,
-            "--seed",
-            "1",
-            "--time-limit",
-            "10m",
-            "--shrink-time",
-            "10m",
-        ],
+        &["diff", "builtin", &address, "--filter", cases, "--seed", "1", "--shrink-time", "10m"],
         1,
         "",
     );

@@ -1,4 +1,4 @@
-use lockstep_server::BackgroundServer;
+use lockstep_server::{BackgroundServer, MemoryStore, Settings};
 use lockstep_wire::Framing;
 
 use crate::{Folder, vector};
@@ -75,4 +75,18 @@ fn only_the_refusals_of_2x_are_allowed() {
             part,
         );
     }
+}
+
+#[test]
+fn a_higher_limit_on_frames_is_a_setting() {
+    let settings = Settings { max_frame: 100 << 20, ..Settings::default() };
+    let (address, store) = ("127.0.0.1:0".parse().unwrap(), MemoryStore::default());
+    let server = BackgroundServer::start_with_settings(address, store, settings).unwrap();
+    let cases = ["--disposable", "--filter", "frame.oversized,generated/leniencies"];
+    let part = "It takes frames of more than 10 MiB";
+    Folder::new().expect(
+        &[&["check", &server.address().to_string()], &cases[..]].concat(),
+        0,
+        part,
+    );
 }

@@ -4,7 +4,7 @@ use std::net::TcpStream;
 use lockstep_server::{BackgroundServer, Failure, MemoryStore, Replies, Store};
 use lockstep_wire::Request;
 
-use crate::Folder;
+use crate::{Folder, eventually};
 
 struct Crashing(MemoryStore);
 
@@ -18,6 +18,9 @@ impl Store for Crashing {
             writeln!(std::io::stderr(), "dying of the key")?;
             std::process::exit(1);
         }
+        if requests[0].key.ends_with(b"raise") {
+            return Err("the handler raised".into());
+        }
         self.0.execute(&requests[..1], replies).await
     }
 }
@@ -26,7 +29,7 @@ impl Store for Crashing {
 fn crashing_server(address: &str) -> String {
     let this = std::env::current_exe().unwrap();
     format!(
-        "cmd:echo {address} >>addresses; SERVE_ON={address} '{}' launching::a_crash; true",
+        "cmd:echo {address} >>addresses; SERVE_ON={address} '{}' launching::a_crash; exit $?",
         this.display()
     )
 }
@@ -55,7 +58,9 @@ fn a_crash_fails_one_case_and_nothing_is_left_running() {
             1,
             "core    1 passed, 1 failed\n",
         );
-        assert!(report.contains("log       dying of the key"), "{report}");
+        for part in ["log       dying of the key", "crash     its process ended (exit status: 1)"] {
+            assert!(report.contains(part), "{report}");
+        }
         let addresses = folder.read("addresses");
         assert_eq!(addresses.lines().count(), 2);
         if let Ok(last) = addresses.lines().last().unwrap().parse::<std::net::SocketAddr>() {
@@ -67,6 +72,43 @@ fn a_crash_fails_one_case_and_nothing_is_left_running() {
             assert!((0..1000).any(is_gone));
         }
     }
+}
+
+#[test]
+fn a_closed_connection_is_no_crash_and_restarts_nothing() {
+    let folder = Folder::new();
+    folder.write("v", &CASES.replace("<key crash>", "<key raise>"));
+    let report =
+        folder.expect(&["replay", "v", &crashing_server("{addr}")], 1, "it is still running");
+    assert!(!report.contains("crashed"), "{report}");
+    assert_eq!(folder.read("addresses").lines().count(), 1);
+}
+
+#[test]
+fn an_accepted_wrong_reply_does_not_accept_a_crash() {
+    let (folder, crashing) = (Folder::new(), crashing_server("{addr}"));
+    folder.write("v", &CASES.replacen("reply N;", "reply i:1;", 1));
+    let gate = |target: &str, status, part: &str| {
+        folder.expect(&["replay", "v", target, "--known-failures", "k"], status, part);
+    };
+    folder.expect(&["replay", "v", "--known-failures", "k", "--update-known-failures"], 0, "");
+    gate("builtin", 0, "1 failed as known");
+    gate(&crashing, 1, "known as  N;");
+    for (reason, status) in
+        [("it is wrong", 1), ("the connection closed, with no reply to `get`", 0)]
+    {
+        folder.write("k", &format!("lockstep-known-failures 1\nmine/crash  {reason}\n"));
+        gate("builtin", 0, "1 failed as known");
+        gate(&crashing, status, "");
+    }
+}
+
+#[test]
+fn a_daemon_is_judged_and_stopped() {
+    let folder = Folder::new();
+    let server = crashing_server("{addr}").replace("SERVE_ON", "setsid -f env SERVE_ON");
+    folder.expect(&["check", &server, "--filter", "ping/alone"], 0, "1 passed");
+    eventually("it has stopped", || TcpStream::connect(folder.read("addresses").trim()).is_err());
 }
 
 #[test]

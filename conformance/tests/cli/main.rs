@@ -5,6 +5,7 @@ mod bench;
 mod broken_targets;
 mod diff;
 mod export;
+mod findings;
 mod framing;
 mod generated;
 mod known_failures;
@@ -12,6 +13,7 @@ mod launching;
 mod layering;
 mod live;
 mod overwriting;
+mod own_trouble;
 mod reports;
 mod signals;
 #[path = "../support/mod.rs"]

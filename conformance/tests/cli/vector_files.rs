@@ -31,7 +31,7 @@ fn a_mistake_is_shown_with_its_file_line_and_cause() {
         (vector("quiet\nend"), "v:5: `end` stands outside any block"),
         (vector("repeat -1\nquiet\nend"), "v:4: expected a whole number"),
         (vector("repeat 99999999\nquiet\nend"), "v:4: the case has more than 4,000,000 steps"),
-        (vector(&"repeat 1\n".repeat(100_000)), "v:21: blocks nest more than 16 deep"),
+        (vector(&"repeat 1\n".repeat(100_000)), "v:20: blocks nest more than 16 deep"),
         (vector("cut 9 abc"), "v:4: offsets must rise"),
         (vector("reply <n>"), "v:4: <n> stands outside"),
         (vector("quiet\nrequires get.value"), "v:5: a second `requires`"),

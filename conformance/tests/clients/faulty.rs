@@ -184,6 +184,42 @@ pub const FAULTS: &[Fault] = &[
         says: "`get` returned another key's reply",
     },
     Fault {
+        name: "keeps-the-socket-after-a-second-timeout",
+        edits: &[(DISCARD, "self.lost = hasattr(self, 'lost') or self.links.pop(address).close()")],
+        fails: "late-reply/twice",
+        says: "`get` returned another key's reply",
+    },
+    Fault {
+        name: "sends-again-on-a-second-connection",
+        edits: &[(
+            GIVE_UP,
+            "if client.__dict__.setdefault('first', error) is error: return 'error'\n        reply = client.request(call.encode(), key, **fields)",
+        )],
+        fails: "timeout/second-connection,close/one-of-two-servers",
+        says: "was sent twice",
+    },
+    Fault {
+        name: "pings-one-server",
+        edits: &[("in self.links.values():", "in list(self.links.values())[:1]:")],
+        fails: "ping/each-server-after-a-reconnect",
+        says: "no ping in 4s",
+    },
+    Fault {
+        name: "hashes-only-a-tag",
+        edits: &[(
+            ADDRESS,
+            "zlib.crc32(re.sub(rb'.*?{(.+?)}.*', rb'\\1', text)) % len(self.addresses)",
+        )],
+        fails: "shards/special-keys",
+        says: "went to the wrong server",
+    },
+    Fault {
+        name: "can-only-get",
+        edits: &[("if any(re.search(", "if call != 'get' or any(re.search(")],
+        fails: "digest,write-once,generated",
+        says: "the adapter answered `unsupported`",
+    },
+    Fault {
         name: "takes-any-reply-for-true",
         edits: &[(r#"raise OSError(f"refused: {reply!r}")"#, r#"reply = b"b:1;""#)],
         fails: "refusal,garbage/wrong-type",

@@ -19,8 +19,7 @@ pub fn situations(script: &Script, visit: Visit<'_>) {
                     let Request::Command { key, command } = &request else { continue };
                     note(call.name);
                     note(if script.setup.servers > 1 { "several-servers" } else { "one-server" });
-                    note(if call.arguments[0][0] == b'i' { "integer-key" } else { "string-key" });
-                    of_key(key, None, note);
+                    of_key(key, Some(&call.arguments[0]), note);
                     on_value(storage.value(key), command, note);
                     call.arguments[1..].iter().for_each(|value| of_value(value, note));
                     if call.name == "cas" {

@@ -4,7 +4,7 @@ use maud::html;
 
 use super::overview::Overview;
 use super::tally::Tally;
-use super::terminal::{Body, Footer, effort};
+use super::terminal::{Body, effort};
 use crate::run::{CaseResult, Report};
 use crate::text::{abbreviate, printable};
 
@@ -95,7 +95,7 @@ fn run(report: &Report, shown_groups: usize) -> String {
         let (first, open) = (finding.cases[0], if index == 0 { " open" } else { "" });
         let headline = printable(&abbreviate(&finding.summary, LINE_CHARACTERS));
         let summary = html! { summary { b { (first.name) } ": " code { (headline) } } };
-        let body = format!("{}{}", Body(first), Footer(finding));
+        let body = Body(finding).to_string();
         out += &format!("<details{open}>{}\n\n{}</details>\n\n", summary.0, block(body.lines()));
     }
     if findings.len() > shown_groups {

@@ -25,21 +25,17 @@ fn paint(out: &Formatter<'_>, style: Style, text: &str) -> String {
 
 impl Display for CaseResult {
     fn fmt(&self, out: &mut Formatter<'_>) -> Result {
-        let title = format!("{}: {}", self.name, printable(&self.headline()));
-        writeln!(out, "{}", paint(out, Style::new().bold(), &title))?;
-        Body(self).fmt(out)
+        writeln!(out, "{}: {}", self.name, printable(&self.headline()))?;
+        write_rule(out, self.requirement)?;
+        self.failure.iter().try_for_each(|failure| failure.fmt(out))
     }
 }
 
-/// What stands below a case's title.
-pub(super) struct Body<'c>(pub &'c CaseResult);
-
-impl Display for Body<'_> {
-    fn fmt(&self, out: &mut Formatter<'_>) -> Result {
-        let Requirement { name, level, rule, .. } = self.0.requirement;
-        writeln!(out, "  {name} ({level}): {rule}")?;
-        self.0.failure.iter().try_for_each(|failure| failure.fmt(out))
-    }
+fn write_rule(
+    out: &mut Formatter<'_>,
+    Requirement { name, level, rule, .. }: &Requirement,
+) -> Result {
+    writeln!(out, "  {name} ({level}): {rule}")
 }
 
 /// Everything but the summary, indented.
@@ -79,12 +75,17 @@ impl Display for Report {
         writeln!(out)?;
         for (index, finding) in findings.iter().skip(self.loss.iter().count()).enumerate() {
             write!(out, "{} ", paint(out, BAD.bold(), "FAIL"))?;
-            match finding.cases.first() {
-                Some(case) if index < FULL_FINDINGS => case.fmt(out)?,
-                Some(case) => writeln!(out, "{}: {}", case.name, printable(&finding.summary))?,
-                None => writeln!(out, "{}", printable(&finding.summary))?,
+            let name =
+                finding.cases.first().map(|case| format!("{}: ", case.name)).unwrap_or_default();
+            writeln!(
+                out,
+                "{}",
+                paint(out, Style::new().bold(), &(name + &printable(&finding.summary)))
+            )?;
+            if index < FULL_FINDINGS {
+                Body(finding).fmt(out)?;
             }
-            writeln!(out, "{}", Footer(finding))?;
+            writeln!(out)?;
         }
         for case in self.with_status(Status::Allowed) {
             let how = abbreviate(&printable(&case.headline()), 160);
@@ -127,12 +128,14 @@ pub(super) fn effort(report: &Report) -> String {
     format!("{} operations checked in {:.1} s", report.operations(), report.seconds)
 }
 
-/// What stands below a finding's example: the mistake that it looks like, and its other cases.
-pub(super) struct Footer<'f>(pub &'f Finding<'f>);
+/// What stands below a finding's title.
+pub(super) struct Body<'f>(pub &'f Finding<'f>);
 
-impl Display for Footer<'_> {
+impl Display for Body<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> Result {
-        let Finding { cause, mistake, cases, .. } = self.0;
+        let Finding { requirement, cause, mistake, cases, .. } = self.0;
+        requirement.iter().try_for_each(|requirement| write_rule(out, requirement))?;
+        cases.iter().take(1).flat_map(|case| &case.failure).try_for_each(|it| it.fmt(out))?;
         mistake.iter().try_for_each(|mistake| writeln!(out, "  hint      {mistake}"))?;
         let others = cases.get(1..).unwrap_or_default();
         let mut names =

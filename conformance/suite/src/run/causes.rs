@@ -5,15 +5,15 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::failure::Failure;
+use super::failure::{Failure, Situations};
 
 /// A situation that so many scripts have passed explains no failure, and cannot be spared.
-const COMMON: u32 = 60;
+const COMMON: u32 = 120;
 /// The score of a situation that one script failed and ten passed.
 const LEAST_SCORE: f64 = 0.3;
 
-/// Each situation of a script, with the line of the last step that was in it.
-pub type Situations = BTreeMap<String, usize>;
+/// Starts the cause of a group of failures that have no situation in common.
+const UNCLEAR: &str = "unclear-";
 
 /// The situations that generated cases keep out of, because the target is known to go wrong in them.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -35,15 +35,21 @@ impl Avoided {
 
 /// For each situation, how many scripts have been in it and passed.
 #[derive(Debug, Default)]
-pub(super) struct Passes(HashMap<String, u32>);
+pub(super) struct Passes {
+    counts: HashMap<String, u32>,
+    scripts: u32,
+}
 
 impl Passes {
     pub fn add(&mut self, situations: Situations) {
-        situations.into_keys().for_each(|situation| *self.0.entry(situation).or_default() += 1);
+        situations
+            .into_keys()
+            .for_each(|situation| *self.counts.entry(situation).or_default() += 1);
+        self.scripts += 1;
     }
 
     fn of(&self, situation: &str) -> u32 {
-        self.0.get(situation).copied().unwrap_or(0)
+        self.counts.get(situation).copied().unwrap_or(0)
     }
 
     /// The situation of `own` that best explains it and its `fellows`, of which it is one.
@@ -77,5 +83,60 @@ impl Passes {
                 }
             }
         }
+    }
+
+    /// Gives one cause to groups that are probably faces of one fault, which no situation pins down.
+    pub fn merge(&self, failures: &[&Failure], causes: &mut [Option<String>]) {
+        let mut groups: BTreeMap<String, Vec<usize>> = BTreeMap::new();
+        for (index, cause) in causes.iter().enumerate() {
+            // One that no script has passed is the whole story, unless it is part of a sequence.
+            let is_pinned = |it: &String| {
+                self.of(it) == 0
+                    && !it.contains("-after-")
+                    && !it.contains('.')
+                    && !it.starts_with("racing-")
+            };
+            if !cause.as_ref().is_some_and(is_pinned) {
+                groups
+                    .entry(cause.clone().unwrap_or(format!("{UNCLEAR}{index}")))
+                    .or_default()
+                    .push(index);
+            }
+        }
+        let mut groups = Vec::from_iter(groups);
+        groups.sort_by_key(|(_, members)| std::cmp::Reverse(members.len()));
+        let mut merged: Vec<Vec<usize>> = Vec::new();
+        for (_, members) in groups {
+            let is_alike = |earlier: &&mut Vec<usize>| {
+                self.are_alike(
+                    [earlier, &members].map(|it| Vec::from_iter(it.iter().map(|at| failures[*at]))),
+                )
+            };
+            match merged.iter_mut().find(is_alike) {
+                Some(earlier) => earlier.extend(members),
+                None => merged.push(members),
+            }
+        }
+        for members in merged.iter().filter(|members| members.len() > 1) {
+            let cause = causes[members[0]].clone().unwrap_or(format!("{UNCLEAR}{}", members[0]));
+            members.iter().for_each(|member| causes[*member] = Some(cause.clone()));
+        }
+    }
+
+    /// Whether all have one situation that most scripts lack, or one side says too little to differ:
+    /// a fault that histories meet by chance also fails races, and whatever else runs long.
+    fn are_alike(&self, [left, right]: [Vec<&Failure>; 2]) -> bool {
+        let is_vague = |it: &&Failure| it.location.is_none() && it.shrunk_to.is_none();
+        let is_searched = |it: &&Failure| it.location.is_none();
+        let explains = |one: &[&Failure], other: &[&Failure]| {
+            one.iter().any(is_searched) && other.iter().all(is_vague)
+        };
+        let is_shared = |name: &String| {
+            self.of(name) < self.scripts / 2
+                && left.iter().chain(&right).all(|it| it.situations.contains_key(name))
+        };
+        explains(&left, &right)
+            || explains(&right, &left)
+            || left[0].situations.keys().any(is_shared)
     }
 }

@@ -1,8 +1,9 @@
 //! What went wrong in a case, as data that each form of report renders.
 
+use std::collections::BTreeMap;
+
 use serde::{Serialize, Serializer};
 
-use super::causes::Situations;
 use crate::namespace::Namespace;
 use crate::text::{abbreviate, describe, php_literal};
 
@@ -17,6 +18,9 @@ const CONTEXT_BYTES: usize = 20;
 pub(super) const CRASH: &str = "a crash";
 pub(super) const HANG: &str = "a hang";
 const WRONG: &str = "a wrong answer";
+
+/// Each situation of a script, with the line of the last step that was in it.
+pub type Situations = BTreeMap<String, usize>;
 
 /// Everything needed to understand a failure.
 #[derive(Debug, Clone, Default, Serialize)]

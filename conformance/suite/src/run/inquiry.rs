@@ -94,7 +94,9 @@ impl<'p, S: Suite> Inquiry<'p, S> {
         if failures.is_empty() {
             return;
         }
-        let causes = self.passes(suite, run).causes(&failures);
+        let passes = self.passes(suite, run);
+        let mut causes = passes.causes(&failures);
+        passes.merge(&failures, &mut causes);
         for (failure, cause) in run.new_failures_mut().zip(causes) {
             failure.mistake = failure.mistake.or(cause.as_deref().and_then(S::mistake));
             failure.cause = cause;

@@ -16,8 +16,8 @@ mod steering;
 mod suite;
 
 pub use case::{Case, Judged, Outcome, Verdict, select};
-pub use causes::{Avoided, Situations};
-pub use failure::{Fact, Failure, Role, Shown, Span, Turn};
+pub use causes::Avoided;
+pub use failure::{Fact, Failure, Role, Shown, Situations, Span, Turn};
 pub use findings::Finding;
 pub use known::KnownFailures;
 pub use result::{CaseResult, Partial, Report, Status};

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::failure::Failure;
-use super::findings::{Finding, group};
 use crate::vector::Requirement;
 
 /// The result of one suite on one target. `Display` gives the terminal form, in colour with `{:#}`.
@@ -124,15 +123,8 @@ impl Report {
         }
     }
 
-    /// Each problem once: a loss of data, the causes of failed cases, and what else fails the run.
-    pub fn findings(&self) -> Vec<Finding<'_>> {
-        let loss = self.loss.clone().map(Finding::from).into_iter();
-        let failures = group(self.with_status(Status::Failed));
-        loss.chain(failures).chain(self.complaints().map(Finding::from)).collect()
-    }
-
     /// What fails the run besides its failed cases.
-    fn complaints(&self) -> impl Iterator<Item = String> {
+    pub(super) fn complaints(&self) -> impl Iterator<Item = String> {
         let fixed = self
             .with_status(Status::UnexpectedPass)
             .map(|case| format!("{}: {}", case.name, case.headline()));

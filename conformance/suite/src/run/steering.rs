@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::Result;
+
 use super::causes::Avoided;
-use super::suite::{HistoryOf, Suite};
+use super::suite::{HistoryOf, Kind, Suite};
 
 /// A history that has been steered, and its script.
 pub(super) struct Steered<S: Suite> {
@@ -11,6 +13,26 @@ pub(super) struct Steered<S: Suite> {
     /// For each of its moves, the place that it was drawn at.
     pub origins: Vec<usize>,
     pub script: S::Script,
+}
+
+impl<S: Suite> Kind<S> {
+    /// The script of a round, if it is made of steps that the target may get.
+    pub(super) fn script(
+        &self,
+        suite: &S,
+        seed: u64,
+        round: usize,
+        avoided: &Avoided,
+    ) -> Result<Option<S::Script>> {
+        Ok(match self {
+            Kind::Vector(vector) if !(vector.is_disposable && suite.is_live()) => {
+                Some(S::read(vector)?)
+            }
+            Kind::Generated(generator) => (generator.draw)(seed, round, suite.is_live())
+                .map(|history| steer(suite, history, avoided).script),
+            _ => None,
+        })
+    }
 }
 
 /// Changes or removes the moves that are in an avoided situation. That may put later ones in one.

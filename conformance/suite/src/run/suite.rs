@@ -7,10 +7,10 @@ use anyhow::{Context, Result};
 use lockstep_model::frame::Framing;
 
 use super::case::{Case, Outcome};
-use super::causes::{Avoided, Situations};
+use super::causes::Avoided;
+use super::failure::Situations;
 use super::scoring::Run;
 use super::shrink::{History, Shrinker, Stop};
-use super::steering::steer;
 use crate::options::Options;
 use crate::vector::{LineReader, Source, Vector, require_distinct, vectors_in};
 
@@ -144,24 +144,6 @@ impl<S: Suite> Kind<S> {
 
     pub(super) fn rounds(&self) -> usize {
         if let Kind::Generated(generator) = self { generator.rounds } else { 1 }
-    }
-
-    /// The script of a round, if it is made of steps that the target may get.
-    pub(super) fn script(
-        &self,
-        suite: &S,
-        seed: u64,
-        round: usize,
-        avoided: &Avoided,
-    ) -> Result<Option<S::Script>> {
-        Ok(match self {
-            Kind::Vector(vector) if !(vector.is_disposable && suite.is_live()) => {
-                Some(S::read(vector)?)
-            }
-            Kind::Generated(generator) => (generator.draw)(seed, round, suite.is_live())
-                .map(|history| steer(suite, history, avoided).script),
-            _ => None,
-        })
     }
 }
 

@@ -137,9 +137,10 @@ impl Suite for ServerSuite {
                 Ok(bystander) => bystander.leave(&mut it.servers[0], false),
                 Err(verdict) => Outcome(verdict, 0),
             };
-        let limits = limits::CASES.iter().map(|&(name, requirement, press)| {
-            let play =
-                move |it: &mut Self, attempt| limits::play(&mut it.servers[0], press, attempt);
+        let limits = limits::CASES.iter().map(|&(name, requirement, press, situations)| {
+            let play = move |it: &mut Self, attempt| {
+                limits::play(&mut it.servers[0], press, situations, attempt)
+            };
             (Case::fixed(format!("limits/{name}"), requirement), Kind::Program(Box::new(play)))
         });
         let bystander = (bystander::case(), Kind::Program(Box::new(leave)));

@@ -26,7 +26,7 @@ fn a_default_check_keeps_the_rule_and_its_verdict_says_that_it_is_partial() {
         let requirement = &case["requirement"];
         let is_unjudged = unjudged.contains(&requirement["name"]);
         assert!(case["status"] == "skipped" || !is_unjudged, "{case}");
-        assert!(is_unjudged || requirement["level"] == "core", "{case}");
+        assert!(is_unjudged || requirement["level"] != "robust", "{case}");
         if ["generated/", "concurrent/"]
             .iter()
             .any(|it| case["name"].as_str().unwrap().starts_with(it))
@@ -37,7 +37,7 @@ fn a_default_check_keeps_the_rule_and_its_verdict_says_that_it_is_partial() {
         }
     }
     let count = format!(
-        "partial, as the server is live: {} of 52 requirements could not be judged",
+        "partial, as the server is live: {} of 54 requirements could not be judged",
         unjudged.len()
     );
     let verdict = text.lines().last().unwrap();
@@ -67,7 +67,8 @@ fn the_verdict_on_a_disposable_target_is_whole() {
 fn diff_keeps_the_rule_if_either_side_is_live() {
     for live_side in [1, 2] {
         let watcher = Watcher::start(Quirk::None);
-        let mut arguments = ["diff", "builtin", "builtin", "--time-limit", "1ms"];
+        let mut arguments =
+            ["diff", "builtin", "builtin", "--skip", "generated/many-keys,generated/long-runs"];
         arguments[live_side] = &watcher.address;
         Folder::new().expect(&arguments, 0, "This verdict is partial");
         watcher.assert_unharmed();
@@ -166,7 +167,10 @@ fn a_users_vector_is_left_out_whole_and_the_reason_is_named() {
         folder.write("v", &vector(&format!("given <key first> i:1;\n{steps}")));
         folder.expect(&["replay", "v", &watcher.address], 2, reason);
         watcher.assert_unharmed();
-        assert!(watcher.seen().most_heap < 150, "only the witness was stored: {steps}");
+        assert!(
+            watcher.seen().most_heap < 300,
+            "only the witness and one probe were stored: {steps}"
+        );
         folder.expect(&["replay", "v", &watcher.address, "--disposable"], 0, "1 passed");
     }
     for steps in [
@@ -204,12 +208,8 @@ fn a_run_that_could_not_delete_a_key_says_so() {
     let address = &*watcher.address;
     folder.write("v", &vector("given <key k> i:1;"));
     let two = "could not delete 2 of the run's keys";
-    folder.expect(&["replay", "v", address], 1, two);
-    folder.expect(
-        &["replay", "v", address, "--disposable"],
-        0,
-        "could not delete 1 of the run's keys",
-    );
+    folder.expect(&["replay", "v", address], 1, "could not delete 3 of the run's keys");
+    folder.expect(&["replay", "v", address, "--disposable"], 0, two);
     folder.expect(&["diff", "builtin", address, "--vectors", "v"], 1, two);
     folder.expect(&["rerecord", address, "v", "--label", "x"], 1, two);
     folder.expect(

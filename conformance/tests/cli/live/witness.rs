@@ -51,7 +51,7 @@ fn the_first_line_names_the_request_and_the_run_stops_there() {
         assert_eq!([0, 1].map(|case| &report["cases"][case]["status"]), ["unknown"; 2]);
         assert_eq!(
             (folder.read("v"), folder.read("k")),
-            (file.clone(), "lockstep-known-failures 1\n".into())
+            (file.clone(), "lockstep-known-failures 2\n".into())
         );
     }
 }

@@ -24,6 +24,17 @@ pub(super) const FAULTS: &[Fault] = &[
         }),
     ),
     pressure(
+        "refuses-all-pressure",
+        "frames over 1 kB are refused, and so are connections beyond the 50th",
+        Event(|connection, event| {
+            connection.is_closing |= match event {
+                Opened => connection.shared.connections.load(SeqCst) > 50,
+                Read(_) => V1.claimed_length(&connection.input) > Some(1000),
+                _ => false,
+            };
+        }),
+    ),
+    pressure(
         "claims-reserved",
         "claimed lengths are reserved at once, and 1 GB of them loses the store",
         Event(|connection, event| {

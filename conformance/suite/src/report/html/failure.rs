@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::page::{anchor, prose, tone};
 use super::timeline;
-use crate::run::{CaseResult, Fact, Failure, Role, Shown, Turn};
+use crate::run::{CaseResult, Fact, Failure, Finding, Role, Shown, Turn};
 use crate::text::printable;
 
 /// `others` failed in the same way.
@@ -12,16 +12,16 @@ pub(super) fn details(
     run: usize,
     case: &CaseResult,
     is_open: bool,
-    mistake: Option<&str>,
+    finding: Option<&Finding<'_>>,
     others: &[&CaseResult],
 ) -> Markup {
-    let requirement = case.requirement;
+    let requirement = finding.and_then(|it| it.requirement).unwrap_or(case.requirement);
     html! {
         details.failure.(tone(case.status)) open[is_open] {
             summary { b { (case.name) } " " (prose(&case.headline())) }
             div id=(anchor(run, case)) {
                 p.asks { b { (requirement.name) } " (" (requirement.level) ") " (prose(&requirement.rule)) }
-                @if let Some(mistake) = mistake { p.asks { (prose(mistake)) } }
+                @if let Some(mistake) = finding.and_then(|it| it.mistake) { p.asks { (prose(mistake)) } }
                 @if let Some(failure) = &case.failure { (body(failure)) }
                 @if !others.is_empty() {
                     details.likewise {

@@ -62,7 +62,7 @@ fn failures(run: usize, report: &Report) -> Markup {
     html! {
         @for (index, finding) in report.findings().iter().enumerate() {
             @if let [first, others @ ..] = &finding.cases[..] {
-                (details(run, first, index < OPEN_FAILURES, finding.mistake, others))
+                (details(run, first, index < OPEN_FAILURES, Some(finding), others))
             } @else {
                 (list("complaints bad", [finding.summary.clone()]))
             }

@@ -48,7 +48,7 @@ impl KnownFailures {
             result.status == Status::Failed && !self.items.iter().any(covers)
         };
         for finding in group(results.iter().filter(is_new).chain(lessons)) {
-            let requirement = &finding.cases[0].requirement.name;
+            let requirement = &finding.requirement.expect("it has cases").name;
             lines.extend([String::new(), format!("{requirement}  {}", finding.summary)]);
             let mut details = Vec::from_iter(finding.cases.into_iter().filter_map(detail));
             details.sort();
@@ -80,7 +80,7 @@ impl KnownFailures {
             return vec![text.to_owned()];
         }
         let has_heading = matches!(item.scope, Scope::Case | Scope::Maybe);
-        let (mut details, mut unplayed) = (Vec::new(), Vec::new());
+        let (mut details, mut unplayed, mut cited) = (Vec::new(), Vec::new(), None);
         for case in &covered {
             let failed =
                 result(case).filter(|it| it.failure.as_ref().is_some_and(|it| it.excuse.is_none()));
@@ -88,15 +88,14 @@ impl KnownFailures {
             let stays = result(case).is_none() || failed.is_some() || item.scope == Scope::Maybe;
             if has_changed || failed.is_some() && item.answer.is_empty() {
                 details.extend(failed.and_then(detail));
+                cited.get_or_insert(&case.requirement.name);
             } else if stays && has_heading {
                 details.push(text.replacen(&item.name, &case.name, 1));
             } else if stays {
                 unplayed.push(text.replacen(&item.name, &case.name, 1));
             }
         }
-        if !has_heading && !details.is_empty() {
-            details.insert(0, format!("{}  {}", covered[0].requirement.name, item.reason));
-        }
-        [details, unplayed].concat()
+        let heading = cited.filter(|_| !has_heading).map(|name| format!("{name}  {}", item.reason));
+        heading.into_iter().chain(details).chain(unplayed).collect()
     }
 }

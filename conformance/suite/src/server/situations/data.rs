@@ -2,7 +2,17 @@
 
 use lockstep_php::{Lexer, Number, Scalar, Token};
 
-use super::{Note, when};
+/// Takes the name of a situation.
+pub type Note<'n> = &'n mut dyn FnMut(&str);
+
+pub(super) fn when(holds: bool, situation: &str, note: Note<'_>) {
+    if holds {
+        note(situation);
+    }
+}
+
+const KEYWORDS: [&str; 9] =
+    ["null", "none", "nil", "undefined", "true", "false", "nan", "infinity", "array"];
 
 /// The tokens of serialized text, keys among them, up to its end or its first error.
 pub fn tokens(text: &[u8]) -> impl Iterator<Item = Token<'_>> {
@@ -47,6 +57,8 @@ pub fn of_key(key: &[u8], text: Option<&[u8]>, note: Note<'_>) {
     when(has(u8::is_ascii_uppercase), "key-with-upper-case", note);
     when(has(u8::is_ascii_whitespace), "key-with-white-space", note);
     when(name.iter().any(u8::is_ascii_punctuation), "key-with-punctuation", note);
+    when(str::from_utf8(key).is_err(), "binary-key", note);
+    when(text.is_some_and(|text| text[0] == b'i'), "integer-key", note);
     of_bytes(key, note);
 }
 
@@ -60,6 +72,7 @@ pub fn of_value(value: &[u8], note: Note<'_>) {
     for (bytes, name) in [
         (100, "100-bytes"),
         (1000, "1-kb"),
+        (4000, "4-kb"),
         (16_000, "16-kb"),
         (65_000, "65-kb"),
         (1_000_000, "1-mb"),
@@ -78,6 +91,10 @@ pub fn of_value(value: &[u8], note: Note<'_>) {
             Token::Scalar(Scalar::Float(float)) => of_number(Number::Float(float), note),
             Token::Scalar(Scalar::String(bytes)) => {
                 let start = &bytes[..bytes.len().min(64)];
+                when(memchr::memmem::find(&bytes, b"\r\n").is_some(), "string-with-crlf", note);
+                let is_keyword =
+                    KEYWORDS.iter().any(|it| it.as_bytes().eq_ignore_ascii_case(&bytes));
+                when(is_keyword, "string-like-a-keyword", note);
                 when(start.iter().any(u8::is_ascii_control), "string-with-control-byte", note);
                 when(start.iter().any(|it| b"\";{}\\".contains(it)), "string-like-syntax", note);
                 let words = [&b"ping"[..], b"bad "];

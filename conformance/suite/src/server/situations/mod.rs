@@ -11,17 +11,15 @@ use lockstep_model::stock::StockRequest;
 use lockstep_model::storage::Storage;
 use lockstep_php::Document;
 
-use self::data::{kinds_of, of_sum};
+use self::data::{Note, kinds_of, of_sum, when};
 pub use self::data::{of_key, of_value, tokens};
 use super::script::{Action, FIRST_CONNECTION, Step};
 use crate::run::Visit;
 
 pub const IN_PIECES: &str = "frame-in-pieces";
 pub const PIPELINE: &str = "pipeline";
-/// More than a server usually gets in one read.
-const READ_BYTES: usize = 60_000;
-
-type Note<'n> = &'n mut dyn FnMut(&str);
+/// More than a server can count on getting in one read.
+const READ_BYTES: usize = 16_000;
 
 /// Names the situations of `steps`, along the first branch of each `either`.
 pub fn situations(steps: &[Step], visit: Visit<'_>) {
@@ -171,11 +169,5 @@ impl<'s> Walk<'s> {
         (past.last_command, past.last_connection) = (outcome, self.current);
         past.commands += 1;
         false
-    }
-}
-
-fn when(holds: bool, situation: &str, note: Note<'_>) {
-    if holds {
-        note(situation);
     }
 }
