@@ -89,14 +89,7 @@ impl Passes {
     pub fn merge(&self, failures: &[&Failure], causes: &mut [Option<String>]) {
         let mut groups: BTreeMap<String, Vec<usize>> = BTreeMap::new();
         for (index, cause) in causes.iter().enumerate() {
-            // One that no script has passed is the whole story, unless it is part of a sequence.
-            let is_pinned = |it: &String| {
-                self.of(it) == 0
-                    && !it.contains("-after-")
-                    && !it.contains('.')
-                    && !it.starts_with("racing-")
-            };
-            if !cause.as_ref().is_some_and(is_pinned) {
+            if !cause.as_ref().is_some_and(|cause| self.is_pinned(cause, failures[index])) {
                 groups
                     .entry(cause.clone().unwrap_or(format!("{UNCLEAR}{index}")))
                     .or_default()
@@ -123,13 +116,19 @@ impl Passes {
         }
     }
 
+    /// Whether `cause` is the whole story: it is about one command, and no script has passed it.
+    fn is_pinned(&self, cause: &str, failure: &Failure) -> bool {
+        let is_of_one_command = !["-after-", "racing-", "."].iter().any(|it| cause.contains(it));
+        self.of(cause) == 0 && is_of_one_command && !failure.is_long()
+    }
+
     /// Whether all have one situation that most scripts lack, or one side says too little to differ:
-    /// a fault that histories meet by chance also fails races, and whatever else runs long.
+    /// a fault that takes a sequence to show also fails races, and whatever else runs long.
     fn are_alike(&self, [left, right]: [Vec<&Failure>; 2]) -> bool {
         let is_vague = |it: &&Failure| it.location.is_none() && it.shrunk_to.is_none();
-        let is_searched = |it: &&Failure| it.location.is_none();
+        let is_sequence = |it: &&Failure| it.is_long() || it.shrunk_to > Some(2) || is_vague(it);
         let explains = |one: &[&Failure], other: &[&Failure]| {
-            one.iter().any(is_searched) && other.iter().all(is_vague)
+            one.iter().any(is_sequence) && other.iter().all(is_vague)
         };
         let is_shared = |name: &String| {
             self.of(name) < self.scripts / 2

@@ -220,6 +220,11 @@ impl Failure {
         Failure { exact_answer: is_short.then_some(answer), ..self }
     }
 
+    /// Whether it took more steps than are shown.
+    pub(super) fn is_long(&self) -> bool {
+        self.exchange.len() > SHOWN_TURNS
+    }
+
     pub(super) fn kind(&self) -> &'static str {
         match (&self.crash, self.is_hang) {
             (Some(_), _) => CRASH,

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use super::failure::Failure;
+use super::failure::{Failure, Role};
 use super::result::{CaseResult, Report, Status};
 use crate::vector::Requirement;
 
@@ -54,7 +54,7 @@ impl Report {
 
 /// How long it takes to understand.
 fn size(Failure { exchange, timeline, .. }: &Failure) -> (bool, usize) {
-    let is_told_in_steps = timeline.is_empty() && !exchange.is_empty();
+    let is_told_in_steps = timeline.is_empty() && exchange.iter().any(|turn| turn.0 == Role::Request);
     (!is_told_in_steps, exchange.iter().map(|turn| 40 + turn.1.text.len()).sum())
 }
 

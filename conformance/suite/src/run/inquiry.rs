@@ -7,7 +7,7 @@ use super::result::Status;
 use super::scoring::Run;
 use super::suite::{Kind, Suite, situations_up_to};
 
-/// Of each generated case, so many histories are evidence enough.
+/// Of a generated case, so many histories are evidence enough. One that has few has long ones.
 const ROUNDS_AS_EVIDENCE: usize = 6;
 
 pub(super) struct Inquiry<'p, S: Suite> {
@@ -25,7 +25,8 @@ impl<S: Suite> Default for Inquiry<'_, S> {
 
 impl<'p, S: Suite> Inquiry<'p, S> {
     pub fn note_pass(&mut self, case: &'p Case, kind: &'p Kind<S>, round: usize) {
-        self.uncounted.extend((round < ROUNDS_AS_EVIDENCE).then_some((case, kind, round)));
+        let enough = (kind.rounds() / 4).clamp(1, ROUNDS_AS_EVIDENCE);
+        self.uncounted.extend((round < enough).then_some((case, kind, round)));
     }
 
     fn passes(&mut self, suite: &S, run: &Run) -> &Passes {

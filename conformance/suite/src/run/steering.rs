@@ -1,6 +1,6 @@
 //! Keeping a history out of the situations in which the target is known to go wrong.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 
@@ -35,35 +35,36 @@ impl<S: Suite> Kind<S> {
     }
 }
 
-/// Changes or removes the moves that are in an avoided situation. That may put later ones in one.
+/// Removes the moves that are in an avoided situation. That may put later ones in one.
 pub(super) fn steer<S: Suite>(
     suite: &S,
     mut history: HistoryOf<S>,
     avoided: &Avoided,
 ) -> Steered<S> {
-    let mut origins = Vec::from_iter(0..history.moves.len());
+    /// After so many passes, the history just ends before its first stray.
+    const PASSES: usize = 8;
+    avoided.all.iter().for_each(|situation| S::evade(&mut history.moves, situation));
+    let (mut origins, mut passes) = (Vec::from_iter(0..history.moves.len()), 0);
     loop {
         let script = S::script(&history, suite.framing());
-        let strays = strays::<S>(&script, avoided);
-        if strays.is_empty() {
-            return Steered { history, origins, script };
-        }
-        for (line, situation) in strays.into_iter().rev() {
-            match S::evading(&history.moves[line - 1], &situation) {
-                Some(other) => history.moves[line - 1] = other,
-                None => _ = (history.moves.remove(line - 1), origins.remove(line - 1)),
-            }
+        let mut strays = strays::<S>(&script, avoided);
+        let Some(&first) = strays.first() else { return Steered { history, origins, script } };
+        passes += 1;
+        strays.extend((first..=origins.len()).filter(|_| passes >= PASSES));
+        for line in strays.into_iter().rev() {
+            history.moves.remove(line - 1);
+            origins.remove(line - 1);
         }
     }
 }
 
-/// The numbers of the moves of `script` that are in an avoided situation, each with one of those.
-pub(super) fn strays<S: Suite>(script: &S::Script, avoided: &Avoided) -> BTreeMap<usize, String> {
-    let mut strays = BTreeMap::new();
+/// The numbers of the moves of `script` that are in an avoided situation.
+pub(super) fn strays<S: Suite>(script: &S::Script, avoided: &Avoided) -> BTreeSet<usize> {
+    let mut strays = BTreeSet::new();
     if !avoided.all.is_empty() {
         S::situations(script, &mut |line, situation| {
             if line > 0 && avoided.all.contains(situation) {
-                strays.insert(line, situation.to_owned());
+                strays.insert(line);
             }
         });
     }

@@ -55,10 +55,8 @@ pub trait Suite: Sized {
         None
     }
 
-    /// A form of `step` that keeps out of `situation`. Without one, the move is left out.
-    fn evading(_step: &Self::Move, _situation: &str) -> Option<Self::Move> {
-        None
-    }
+    /// Keeps `moves` out of `situation`, if there is a better way than to leave some out.
+    fn evade(_moves: &mut [Self::Move], _situation: &str) {}
 
     /// The mistake that is commonly behind failures in `situation`.
     fn mistake(_situation: &str) -> Option<&'static str> {

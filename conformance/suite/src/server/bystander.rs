@@ -75,7 +75,7 @@ impl Bystander {
             ));
         };
         let ((stay, is_staying), first) = (mpsc::channel(), values[0].clone());
-        let is_long_soak = soak.is_some_and(|time| time > PING_INTERVAL) && !server.is_live();
+        let is_long_soak = soak.is_some_and(|time| time.as_secs() >= 25) && !server.is_live();
         let bulk_key = is_long_soak.then(|| stock::string(bulk_key));
         let clients = vec![
             thread::spawn(move || idle.wait(&values, &is_staying)),

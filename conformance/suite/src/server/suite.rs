@@ -174,12 +174,13 @@ impl Suite for ServerSuite {
         situations::situations(&script.steps, visit);
     }
 
-    fn evading(step: &Move, situation: &str) -> Option<Move> {
-        let mut step = step.clone();
-        let Move::Call { delivery, .. } = &mut step else { return None };
+    fn evade(moves: &mut [Move], situation: &str) {
         let is_about_delivery = [situations::PIPELINE, situations::IN_PIECES].contains(&situation);
-        let old = std::mem::replace(delivery, Delivery::Awaited);
-        (is_about_delivery && old != Delivery::Awaited).then_some(step)
+        for step in moves.iter_mut().filter(|_| is_about_delivery) {
+            if let Move::Call { delivery, .. } = step {
+                *delivery = Delivery::Awaited;
+            }
+        }
     }
 
     fn mistake(situation: &str) -> Option<&'static str> {
