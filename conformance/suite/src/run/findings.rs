@@ -54,7 +54,8 @@ impl Report {
 
 /// How long it takes to understand.
 fn size(Failure { exchange, timeline, .. }: &Failure) -> (bool, usize) {
-    let is_told_in_steps = timeline.is_empty() && exchange.iter().any(|turn| turn.0 == Role::Request);
+    let is_told_in_steps =
+        timeline.is_empty() && exchange.iter().any(|turn| turn.0 == Role::Request);
     (!is_told_in_steps, exchange.iter().map(|turn| 40 + turn.1.text.len()).sum())
 }
 

@@ -7,7 +7,7 @@ use lockstep_model::frame::Framing;
 
 use super::bystander::{self, Bystander};
 use super::concurrent::{Running, STEADY, WORKLOADS, Workload};
-use super::generated::history::{Delivery, History, Move, Setting};
+use super::generated::history::{History, Move, Setting};
 use super::generated::profiles::PROFILES;
 use super::generated::simplify;
 use super::print::Printer;
@@ -175,12 +175,7 @@ impl Suite for ServerSuite {
     }
 
     fn evade(moves: &mut [Move], situation: &str) {
-        let is_about_delivery = [situations::PIPELINE, situations::IN_PIECES].contains(&situation);
-        for step in moves.iter_mut().filter(|_| is_about_delivery) {
-            if let Move::Call { delivery, .. } = step {
-                *delivery = Delivery::Awaited;
-            }
-        }
+        moves.iter_mut().for_each(|step| step.evade(situation));
     }
 
     fn mistake(situation: &str) -> Option<&'static str> {

@@ -17,6 +17,10 @@ fn detail(result: &CaseResult) -> Option<String> {
     })
 }
 
+fn avoided(result: &CaseResult) -> Option<&str> {
+    result.failure.as_ref()?.avoided.as_deref()
+}
+
 impl KnownFailures {
     /// The list as `results` and `lessons` found things. Comments, reasons and cases that did not run stay.
     pub fn updated(
@@ -50,7 +54,15 @@ impl KnownFailures {
         for finding in group(results.iter().filter(is_new).chain(lessons)) {
             let requirement = &finding.requirement.expect("it has cases").name;
             lines.extend([String::new(), format!("{requirement}  {}", finding.summary)]);
-            let mut details = Vec::from_iter(finding.cases.into_iter().filter_map(detail));
+            // If one situation covers all the failures, the others were only met along the way.
+            let covering = finding
+                .cause
+                .filter(|_| finding.cases.iter().any(|it| avoided(it) == finding.cause));
+            let is_needed = |case: &&CaseResult| {
+                covering.is_none() || avoided(case).is_none_or(|it| Some(it) == covering)
+            };
+            let mut details =
+                Vec::from_iter(finding.cases.into_iter().filter(is_needed).filter_map(detail));
             details.sort();
             lines.extend(details);
         }

@@ -66,15 +66,11 @@ impl Memory {
         operation: &Operation,
         spelling: Spelling,
     ) -> Vec<u8> {
-        let (command, value) = match operation {
-            Operation::Get => ("get", None),
-            Operation::Set(value) => ("set", Some(value)),
-            Operation::Add(value) => ("add", Some(value)),
-            Operation::Increment(_) => ("increment", None),
-            Operation::Cas(_, value) => ("cas", Some(value)),
-            Operation::Delete => ("delete", None),
+        let value = match operation {
+            Operation::Set(value) | Operation::Add(value) | Operation::Cas(_, value) => Some(value),
+            _ => None,
         };
-        let mut fields = vec![("cmd", string(command)), ("key", key.text.clone())];
+        let mut fields = vec![("cmd", string(operation.name())), ("key", key.text.clone())];
         match operation {
             Operation::Increment(step) => fields.push(("step", step.clone())),
             Operation::Cas(guess, _) => {

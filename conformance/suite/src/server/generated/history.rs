@@ -8,6 +8,7 @@ use proptest::strategy::ValueTree;
 
 use super::keys::KeySpec;
 use super::values::ValueSpec;
+use crate::server::situations::{IN_PIECES, PIPELINE};
 
 pub type History = crate::run::History<Move, Setting>;
 pub type MoveTree = Box<dyn ValueTree<Value = Move>>;
@@ -35,7 +36,14 @@ pub enum Move {
     Spread { first: usize, count: usize, operation: Operation },
     /// Creates the first `count` numbered keys, or deletes them. After every `every`th it gives any
     /// command to another, and at the end it reads all that such a command could have met.
-    Resize { grows: bool, count: usize, every: usize, seed: u64 },
+    Resize {
+        grows: bool,
+        count: usize,
+        every: usize,
+        seed: u64,
+        /// The commands to choose from, and whether they pass over missing keys.
+        others: (Vec<Operation>, bool),
+    },
     /// So many pings.
     Ping(usize),
     /// Go on with another connection.
@@ -60,7 +68,37 @@ pub enum Operation {
     Delete,
 }
 
+impl Move {
+    /// Keeps out of `situation` where that takes only a part of this move.
+    pub fn evade(&mut self, situation: &str) {
+        let command = situation.trim_prefix("failed-").split('-').next().unwrap_or_default();
+        match self {
+            Move::Call { delivery, .. } if [PIPELINE, IN_PIECES].contains(&situation) => {
+                *delivery = Delivery::Awaited;
+            }
+            Move::Resize { others, .. } if situation.ends_with("-on-missing") => others.1 = true,
+            Move::Resize { others, .. }
+                if situation.contains("-after-") || situation.ends_with("-on-integer") =>
+            {
+                others.0.retain(|other| other.name() != command || *other == Operation::Get);
+            }
+            _ => {}
+        }
+    }
+}
+
 impl Operation {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Operation::Get => "get",
+            Operation::Set(_) => "set",
+            Operation::Add(_) => "add",
+            Operation::Increment(_) => "increment",
+            Operation::Cas(..) => "cas",
+            Operation::Delete => "delete",
+        }
+    }
+
     pub fn one_of_each() -> [Operation; 6] {
         [
             Operation::Get,

@@ -376,6 +376,7 @@ fn many_keys(draft: &mut Draft) {
             count,
             every,
             seed,
+            others: (Operation::one_of_each().into(), false),
         }));
     };
     resize(draft, true);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use lockstep_model::commands::Command;
+use lockstep_model::commands::{Command, NULL};
 use lockstep_model::frame::{HEADER_BYTES, PING, frame};
 use lockstep_model::request::Request;
 use lockstep_model::stock;
@@ -53,6 +53,10 @@ pub fn script(history: &History, namespace: Namespace) -> Script {
     }
     writer.read_replies();
     Script { namespace, steps: writer.steps, written: writer.memory.into_keys() }
+}
+
+fn numbered_key(namespace: &Namespace, index: usize) -> Vec<u8> {
+    namespace.key(format!("m{index}").as_bytes())
 }
 
 /// White space after a number is allowed from PHP 8 on, so an `increment` of it has two right answers.
@@ -111,19 +115,20 @@ impl ScriptWriter<'_> {
                     .for_each(|index| self.numbered(namespace, index, operation));
                 self.read_replies();
             }
-            &Move::Resize { grows, count, every, seed } => {
+            &Move::Resize { grows, count, every, seed, others: (ref others, spares_missing) } => {
                 let mut random = fastrand::Rng::with_seed(seed);
                 let own = if grows { Operation::Add(ValueSpec::Fresh) } else { Operation::Delete };
-                let others = Operation::one_of_each();
                 for index in 0..count {
                     self.numbered(namespace, index, &own);
                     if index % every == 0 {
                         let other = random.usize(if grows { 0..index + 1 } else { index..count });
-                        self.numbered(
-                            namespace,
-                            other - other % every,
-                            &others[random.usize(..others.len())],
-                        );
+                        let (other, operation) =
+                            (other - other % every, &others[random.usize(..others.len())]);
+                        if !spares_missing
+                            || self.storage.value(&numbered_key(namespace, other)) != NULL
+                        {
+                            self.numbered(namespace, other, operation);
+                        }
                     }
                 }
                 (0..count)
@@ -150,7 +155,7 @@ impl ScriptWriter<'_> {
     }
 
     fn numbered(&mut self, namespace: &Namespace, index: usize, operation: &Operation) {
-        let name = namespace.key(format!("m{index}").as_bytes());
+        let name = numbered_key(namespace, index);
         let key = BoundKey { text: stock::string(&name), name };
         self.call(&key, operation, Spelling::Stock, Delivery::Pipelined);
     }

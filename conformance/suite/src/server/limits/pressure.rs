@@ -43,7 +43,8 @@ impl<'s> Pressure<'s> {
             namespace: Namespace::fresh(),
             story: Vec::new(),
             witness: None,
-            count: 0,
+            // Not 0, which a server might start a lost counter from.
+            count: 1000,
             timeout,
             lanes,
             written: BTreeSet::new(),
@@ -56,7 +57,7 @@ impl<'s> Pressure<'s> {
         let key = self.key(b"counter");
         self.tell("an ordinary client connects, and stores a counter");
         let mut witness = self.connect()?;
-        let stored = witness.ask(&set(&key, b"i:0;"), self.timeout);
+        let stored = witness.ask(&set(&key, &Scalar::Int(self.count).serialize()), self.timeout);
         self.require(&stored, TRUE, "the counter was not stored")?;
         self.witness = Some(witness);
         press(self)?;
