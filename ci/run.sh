@@ -13,6 +13,8 @@ fi
 
 # Nothing here is built twice, or debugged.
 export CARGO_INCREMENTAL=0 CARGO_PROFILE_DEV_DEBUG=false
+# The tests pass gigabytes through large buffers. Without this, glibc asks the kernel for each anew.
+export MALLOC_MMAP_THRESHOLD_=33000000 MALLOC_TRIM_THRESHOLD_=1000000000
 
 cargo fmt --all --check
 cargo fmt --manifest-path fuzz/Cargo.toml --check

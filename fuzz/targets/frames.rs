@@ -6,8 +6,8 @@ use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 
 use lockstep_fuzz::{RUNTIME, framed_lines, socket_path};
-use lockstep_model::stream::next_request;
 use lockstep_model::storage::Storage;
+use lockstep_model::stream::next_request;
 use lockstep_server::{Listener, MemoryStore, serve};
 use lockstep_wire::frame;
 

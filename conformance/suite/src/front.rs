@@ -76,7 +76,7 @@ impl Target {
     /// on to its end and removes its keys.
     pub async fn check(&self, options: Options) -> Result<Report> {
         let (target, (sender, report)) = (self.clone(), tokio::sync::oneshot::channel());
-        std::thread::spawn(move || sender.send(target.check_blocking(&options)));
+        std::thread::spawn(move || drop(sender.send(target.check_blocking(&options))));
         report.await?
     }
 

@@ -12,7 +12,9 @@ pub(super) fn situations(script: &Script, visit: Visit<'_>) {
     let mut rows = Rows::new();
     for Step { call, line, .. } in &script.steps {
         let note = &mut |holds: bool, situation: &str| {
-            holds.then(|| visit(*line, situation)).unwrap_or(())
+            if holds {
+                visit(*line, situation)
+            }
         };
         let (name, key) = match call {
             Call::Set { key, via, .. } => (via.to_string(), key),

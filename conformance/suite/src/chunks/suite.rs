@@ -18,8 +18,8 @@ use super::{interop, killed_writer, scripting, situations, vector};
 use crate::namespace::Namespace;
 use crate::options::Options;
 use crate::run::{
-    Attempt, Avoided, Case, Judged, Kind, Outcome, Plan, Race, Report, Run, Shrinker, Stop,
-    Subject, Suite, Verdict, Visit, run_cases,
+    Attempt, Avoided, Case, Judged, Kind, Outcome, Plan, Program, Race, Report, Run, Shrinker,
+    Stop, Subject, Suite, Verdict, Visit, run_cases,
 };
 use crate::target::with_log;
 use crate::vector::Vector;
@@ -90,7 +90,7 @@ impl ChunkSuite {
     /// A case that needs several clients of one database.
     fn shared(
         body: impl AsyncFn(&mut Caller, Option<&mut Caller>, &Namespace, u64) -> Judged + 'static,
-    ) -> Box<dyn Fn(&mut Self, Attempt) -> Outcome> {
+    ) -> Program<Self> {
         Box::new(move |suite, attempt| {
             if !suite.is_shared {
                 return Outcome(Verdict::Skipped(NOT_SHARED.to_owned()), 0);

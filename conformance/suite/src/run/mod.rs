@@ -25,6 +25,6 @@ pub use runner::run_cases;
 pub use scoring::{LOST_DATA, Run, Subject};
 pub use shrink::{FEW_MOVES, History, Shrinker, Stop};
 pub use suite::{
-    Attempt, Generator, HistoryOf, Kind, Plan, Race, Suite, Visit, load_vectors, shortened,
-    vector_files,
+    Attempt, Generator, HistoryOf, Kind, Plan, Program, Race, Suite, Visit, load_vectors,
+    shortened, vector_files,
 };

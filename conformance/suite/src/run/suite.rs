@@ -126,12 +126,16 @@ impl Attempt {
     }
 }
 
+pub type Program<S> = Box<dyn Fn(&mut S, Attempt) -> Outcome>;
+type Racing<S> = Box<dyn Fn(&mut S, Attempt, &Avoided) -> Outcome>;
+type Draw<H> = Box<dyn Fn(u64, usize, bool) -> Option<H>>;
+
 /// What a case does.
 pub enum Kind<S: Suite> {
     Vector(Vector),
     Generated(Generator<HistoryOf<S>>),
     Race(Race<S>),
-    Program(Box<dyn Fn(&mut S, Attempt) -> Outcome>),
+    Program(Program<S>),
 }
 
 impl<S: Suite> Kind<S> {
@@ -149,13 +153,13 @@ impl<S: Suite> Kind<S> {
 pub struct Race<S> {
     /// Those that they may then still get into.
     pub situations: Box<dyn Fn(&Avoided) -> Situations>,
-    pub play: Box<dyn Fn(&mut S, Attempt, &Avoided) -> Outcome>,
+    pub play: Racing<S>,
 }
 
 /// The histories of one case.
 pub struct Generator<H> {
     /// Gives the history for a seed and a round, unless it has no form for a target that is live.
-    pub draw: Box<dyn Fn(u64, usize, bool) -> Option<H>>,
+    pub draw: Draw<H>,
     /// How many a default run draws.
     pub rounds: usize,
 }

@@ -70,8 +70,12 @@ fn complete(servers: Vec<Supervisor>, plan: &Plan<ServerSuite>, mut run: Run) ->
     let played = run_cases(&mut suite, plan, &mut run);
     // A run that has stopped early has not come back for these.
     let attempt = Attempt::new(ServerSuite::timeout(&run.options));
-    suite.steady.take().map(|steady| steady.abandon(&mut suite.servers[0], attempt));
-    suite.bystander.take().map(|it| it.map(|it| it.leave(&mut suite.servers[0], true)));
+    if let Some(steady) = suite.steady.take() {
+        steady.abandon(&mut suite.servers[0], attempt);
+    }
+    if let Some(Ok(bystander)) = suite.bystander.take() {
+        bystander.leave(&mut suite.servers[0], true);
+    }
     played?;
     for mut server in suite.servers {
         let is_unexplained = run.report.cases.iter().all(|case| case.failure.is_none());
