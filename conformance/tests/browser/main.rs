@@ -48,7 +48,7 @@ fn a_failure_is_decoded_and_its_bytes_stay_text() -> Result<(), Failed> {
     let vector = format!("lockstep-wire-vectors 1\ncase mine/one\nrequires set.stores\n{steps}\n");
     std::fs::write(folder.path().join(name), vector)?;
     let page = inspect(&folder, &["replay", name])?;
-    assert_eq!(page["title"], "lockstep check: does not conform");
+    assert_eq!(page["title"], "lockstep check: does not conform, 1 problem");
     assert_eq!(page["links"], json!(["1 failed"]));
     let text = page["text"].as_str().unwrap();
     let decoded = "['<x 3c>/td<x 3e3c>script<x 3e>document.title=1<x 3c>/script<x 3e3c>img src=x<x 3e>&amp;<x 1be280aeff>']";

@@ -140,6 +140,12 @@ fn fails_only_as_known(autoloader: &str) -> Outcome {
     let arguments = [&known[..], &["--", "php", "ci/adapters/php-client.php", autoloader]].concat();
     let (text, report) = expect(&arguments, 0, &[]);
     assert!(!text.contains("byte for byte") && !text.contains("left out"), "{text}");
+    let (text, _) = expect(
+        &["--level", "robust", "--", "php", "ci/adapters/php-client.php", autoloader],
+        1,
+        &[],
+    );
+    assert!(text.starts_with("3 problems\n"), "{text}");
     for finding in ["`get` returned another key's reply", "`add` took `bad request` for a result"] {
         assert!(report.to_string().contains(finding), "{finding}");
     }

@@ -18,7 +18,9 @@ pub fn situations(script: &Script, visit: Visit<'_>) {
                     let request = interpret(&call.stock_request());
                     let Request::Command { key, command } = &request else { continue };
                     note(call.name);
-                    note(if script.setup.servers > 1 { "several-servers" } else { "one-server" });
+                    if script.setup.servers > 1 {
+                        note("several-servers");
+                    }
                     of_key(key, Some(&call.arguments[0]), note);
                     on_value(storage.value(key), command, note);
                     call.arguments[1..].iter().for_each(|value| of_value(value, note));
@@ -39,8 +41,8 @@ pub fn situations(script: &Script, visit: Visit<'_>) {
                     Trick::Reply(_) | Trick::Write(_) => "garbage",
                 });
                 failures += usize::from(trick.is_harmful());
-                if trick.is_harmful() {
-                    note(if failures > 1 { "second-failure" } else { "failure" });
+                if trick.is_harmful() && failures > 1 {
+                    note("second-failure");
                 }
             }
             Step::HangUp | Step::Up => note("lost-connection"),
