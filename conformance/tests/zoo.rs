@@ -11,6 +11,7 @@ use libtest_mimic::{Arguments, Failed, Trial};
 use lockstep_suite::{Options, Report, Status, Target};
 use lockstep_zoo::{CORRECT, FAULTS, Fault, Kind, Zoo, find};
 use support::far::Proxy;
+use support::seeds;
 
 /// One that vectors show, two that only histories do, one that is silent, and one in keys.
 const ACCEPTED: [&str; 5] = [
@@ -42,10 +43,6 @@ const HIDDEN_WHEN_LIVE: [&str; 18] = [
     "half-frame-inherited",
     "full-at-10000-keys",
 ];
-
-fn seeds() -> std::ops::RangeInclusive<u64> {
-    1..=std::env::var("ZOO_SEEDS").map_or(1, |count| count.parse().unwrap())
-}
 
 /// The defaults of a launched target. `fail_fast` only saves the time after the catch.
 fn options(seed: u64) -> Options {

@@ -2,4 +2,6 @@
 
 mod blind;
 mod interleavings;
+#[path = "../support/mod.rs"]
+mod support;
 mod zoo;

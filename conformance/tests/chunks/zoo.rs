@@ -13,6 +13,7 @@ use lockstep_model::chunks::{self as model, Rows, metadata_key, namespace};
 use lockstep_suite::{Answer, Call, Library, LibraryClient, Options, Report, Status, Target, Via};
 
 use crate::blind;
+use crate::support::{only, seeds};
 
 macro_rules! zoo {
     ($($flaw:ident: $test:ident caught by $group:literal,)*) => {
@@ -58,7 +59,7 @@ fn blind_swap_in_a_race() {
 
 #[test]
 fn a_generated_failure_is_shrunk() {
-    let report = judge(Flaw::StaleTail, "generated/calls");
+    let report = judge(Flaw::StaleTail, "generated/calls", 1);
     let failure = report.cases[0].failure.as_ref().unwrap();
     assert_eq!(
         (&*failure.summary, failure.shrunk_to),
@@ -67,21 +68,20 @@ fn a_generated_failure_is_shrunk() {
     );
 }
 
-fn judge(flaw: Flaw, group: &str) -> Report {
-    let (filter, duration) = (vec![group.to_owned()], Some(Duration::from_secs(60)));
-    let options =
-        Options { filter, duration, seed: Some(1), fail_fast: true, ..Options::default() };
+fn judge(flaw: Flaw, group: &str, seed: u64) -> Report {
+    // How many races fit into a default run depends on the machine.
+    let duration = group.starts_with("concurrent").then_some(Duration::from_secs(60));
+    let options = Options { duration, seed: Some(seed), fail_fast: true, ..only(&[group]) };
     let library = FlawedLibrary(flaw, Layer::in_memory(1));
     Target::library(&format!("{flaw:?}"), library).check_blocking(&options).unwrap()
 }
 
 fn assert_caught(flaw: Flaw, group: &str) {
-    let report = judge(flaw, group);
-    assert_eq!(
-        (report.with_status(Status::Failed).count(), report.exit_status()),
-        (1, 1),
-        "{report}"
-    );
+    for seed in seeds().take_while(|seed| group.contains('/') || *seed == 1) {
+        let report = judge(flaw, group, seed);
+        let outcome = (report.with_status(Status::Failed).count(), report.exit_status());
+        assert_eq!(outcome, (1, 1), "{report}");
+    }
 }
 
 /// The real layer, except for the calls that its flaw concerns.

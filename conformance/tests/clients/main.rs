@@ -23,7 +23,9 @@ fn expect(arguments: &[&str], status: i32, parts: &[&str]) -> (String, Value) {
     let folder = TempDir::new().unwrap();
     let json = folder.path().join("report.json");
     let output = Command::new(env!("CARGO_BIN_EXE_lockstep"))
-        .args(["check-client", "--seed", "1", "--json"])
+        .arg("check-client")
+        .args(["--seed", "1"].into_iter().filter(|_| !arguments.contains(&"--seed")))
+        .arg("--json")
         .arg(&json)
         .args(["--shrink-time", "1ms", "--save-to"])
         .arg(folder.path())
@@ -78,9 +80,14 @@ fn a_client_may_repeat_reads() -> Outcome {
 
 fn is_caught(fault: &Fault) -> Outcome {
     let source = edited(fault.edits);
-    let (text, report) = expect(&["--filter", fault.fails, "--", "python3", "-c", &source], 1, &[]);
-    assert_eq!(names_with(&report, |status| status != "failed"), [""; 0], "{text}");
-    assert!(report.to_string().contains(fault.says), "{text}");
+    let is_generated = fault.fails.contains("generated");
+    for seed in support::seeds().take_while(|seed| is_generated || *seed == 1) {
+        let seed = seed.to_string();
+        let arguments = ["--seed", &seed, "--filter", fault.fails, "--", "python3", "-c", &source];
+        let (text, report) = expect(&arguments, 1, &[]);
+        assert_eq!(names_with(&report, |status| status != "failed"), [""; 0], "{text}");
+        assert!(report.to_string().contains(fault.says), "{text}");
+    }
     Ok(())
 }
 

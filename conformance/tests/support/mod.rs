@@ -121,3 +121,8 @@ pub fn only(filter: &[&str]) -> Options {
     let filter = filter.iter().map(|pattern| pattern.to_string()).collect();
     Options { filter, seed: Some(1), ..Options::default() }
 }
+
+/// The seeds on which a fault of a zoo must be caught.
+pub fn seeds() -> std::ops::RangeInclusive<u64> {
+    1..=std::env::var("ZOO_SEEDS").map_or(1, |count| count.parse().unwrap())
+}

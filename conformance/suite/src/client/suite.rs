@@ -66,8 +66,9 @@ impl ClientSuite {
     fn try_play(&mut self, script: &Script, timeout: Duration) -> Result<(Outcome, bool)> {
         self.runtime.block_on(async {
             let spawn = || AdapterProcess::spawn(&self.words, GREETING, &[]);
+            // What an adapter printed for earlier scripts is dropped. A new one may have printed already.
+            self.adapter.as_mut().map(AdapterProcess::log);
             let mut adapter = self.adapter.take().map_or_else(spawn, Ok)?;
-            adapter.log();
             let mut play = Play::new(&mut adapter, script, self.framing, timeout)?;
             let judged = play.whole().await;
             self.unusual_request =

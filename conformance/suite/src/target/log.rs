@@ -1,7 +1,8 @@
 //! What a launched process has printed.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
+use std::os::unix::fs::FileExt;
 
 use rustix::fs::{OFlags, fcntl_setfl};
 
@@ -32,10 +33,10 @@ impl Log {
     }
 
     fn read(&mut self) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
         let length = self.0.metadata()?.len();
-        self.0.seek(SeekFrom::Start(length.saturating_sub(LOG_BYTES)))?;
-        (&self.0).take(LOG_BYTES).read_to_end(&mut bytes)?;
+        let mut bytes = vec![0; length.min(LOG_BYTES) as usize];
+        // The process shares this file's position, and moves it with every line.
+        self.0.read_exact_at(&mut bytes, length.saturating_sub(LOG_BYTES))?;
         self.0.set_len(0).map(|()| bytes)
     }
 }
