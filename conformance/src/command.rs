@@ -14,6 +14,7 @@ use lockstep_suite::target::{ServerSpec, files_among};
 use lockstep_traffic::RelayOptions;
 
 use crate::arguments::{Cases, ReportFiles, Selection, Treatment, server};
+use crate::call::Call;
 use crate::client_adapter::BUILTIN_ADAPTER;
 use crate::help::{self, TARGET_HELP};
 use crate::replay::Replay;
@@ -163,6 +164,9 @@ pub enum Command {
         #[command(flatten)]
         files: ReportFiles,
     },
+    /// Send a server one command, and print its reply
+    #[command(after_help = help::CALL)]
+    Call(Call),
     /// Rewrite the replies in vector files from what a server answers
     #[command(after_help = TARGET_HELP)]
     Rerecord {

@@ -61,6 +61,16 @@ Examples:
   lockstep replay app.vec 127.0.0.1:9008 --disposable
   lockstep replay lockstep-failures/generated-calls-1.vec -- ./my-adapter";
 
+pub const CALL: &str = r#"A value is JSON, or PHP's serialized text, or - for standard input. The reply is JSON, or
+serialized text if JSON cannot hold it.
+
+Examples:
+  lockstep call 127.0.0.1:8008 set user:1 '{"name": "Ada", "roles": [1, 2]}'
+  lockstep call 127.0.0.1:8008 get user:1
+  lockstep call 127.0.0.1:8008 cas state '"open"' 's:6:"closed";'
+
+Exit status: 0 done, 1 the key is missing or the command did not apply, 2 failed."#;
+
 pub const BENCH: &str = "\
 Examples:
   lockstep bench builtin localzet:vendor/autoload.php";

@@ -1,9 +1,11 @@
 //! The `lockstep` command.
 
 mod arguments;
+mod call;
 mod client_adapter;
 mod command;
 mod help;
+mod json;
 mod judging;
 mod overwrite;
 mod replay;
@@ -54,9 +56,13 @@ fn run_and_report(command: Command, suite: String) -> Result<u8> {
 }
 
 fn run(command: Command) -> Result<u8> {
-    interrupt::install()?;
+    // A call has nothing to clean up, so Ctrl-C may end it at once.
+    if !matches!(command, Command::Call(_)) {
+        interrupt::install()?;
+    }
     let fdb = &FdbClient::default();
     match command {
+        Command::Call(call) => call.run(),
         Command::Check { target, list, cases, treatment, files } => {
             let options = cases.over(treatment);
             judge(Target::Server(target), list, &options, &files)

@@ -6,11 +6,14 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry::{Occupied, Vacant};
 use std::time::Duration;
 
+use lockstep_model::commands::{FALSE, TRUE};
 use lockstep_model::frame::{Framing, frame};
+use lockstep_model::stock::{self, StockRequest};
 use lockstep_model::v2;
 
 use crate::entry::Entry;
 use crate::findings::Findings;
+use crate::transcribe::UNSEEN;
 use lockstep_suite::server::play::{Connection, Connector};
 use lockstep_suite::target::Event;
 
@@ -33,6 +36,8 @@ pub(super) struct Comparison<'c, S: Connector> {
     batch: Vec<Entry<'static>>,
     batch_bytes: usize,
     hangs: u32,
+    /// The key that the last entry gave a made-up value.
+    made_up: Option<Vec<u8>>,
 }
 
 #[derive(Clone, Copy)]
@@ -47,7 +52,7 @@ pub(super) struct Terms<'t> {
 impl<'c, S: Connector> Comparison<'c, S> {
     pub fn new(server: S, terms: Terms<'c>, findings: &'c mut Findings) -> Self {
         let (connections, batch) = Default::default();
-        Comparison { server, terms, findings, connections, batch, batch_bytes: 0, hangs: 0 }
+        Comparison { server, terms, findings, connections, batch, batch_bytes: 0, hangs: 0, made_up: None }
     }
 
     pub fn findings(&self) -> &Findings {
@@ -56,6 +61,20 @@ impl<'c, S: Connector> Comparison<'c, S> {
 
     /// Plays `entry`, now or along with later ones.
     pub fn push(&mut self, entry: Entry<'static>) -> Result<(), GaveUp> {
+        let given = entry.is_given.then(|| StockRequest::parse(&entry.request)).flatten();
+        let key = given.filter(|given| given.value == UNSEEN).map(|given| given.key.to_vec());
+        // It has served its one request. If it stayed, it would pass for the application's data.
+        let is_left = |_: &Vec<u8>| matches!(entry.reply.as_deref(), Some(FALSE));
+        let removal = std::mem::replace(&mut self.made_up, key).filter(is_left).map(|key| {
+            Entry { request: stock::delete(&key).into(), reply: Some(TRUE.into()), is_given: true, ..entry }
+        });
+        let is_waiting = self.made_up.is_some() || removal.is_some();
+        self.queue(entry, is_waiting)?;
+        removal.map_or(Ok(()), |removal| self.queue(removal, false))
+    }
+
+    /// `is_waiting` keeps a made-up value and its removal in one batch.
+    fn queue(&mut self, entry: Entry<'static>, is_waiting: bool) -> Result<(), GaveUp> {
         let is_refused = entry.is_refused();
         if is_refused && self.terms.framing == Framing::V2 && v2::may_refuse(&entry.request) {
             self.findings.excuse();
@@ -65,7 +84,7 @@ impl<'c, S: Connector> Comparison<'c, S> {
         let has_reply = entry.reply.is_some();
         self.batch.push(entry);
         let is_due = is_refused || self.batch_bytes >= BATCH_BYTES;
-        if is_due || has_reply && !self.terms.is_pipelined { self.flush() } else { Ok(()) }
+        if !is_waiting && (is_due || has_reply && !self.terms.is_pipelined) { self.flush() } else { Ok(()) }
     }
 
     /// Plays the entries that wait.

@@ -7,8 +7,7 @@ use std::sync::LazyLock;
 use lockstep_model::commands::Command;
 use lockstep_model::request::{Request, interpret};
 use lockstep_model::v2;
-use lockstep_php::{Lexer, Scalar, Token};
-use lockstep_wire::reply::{BAD_COMMAND, BAD_REQUEST};
+use lockstep_wire::reply;
 
 /// The requirement that a recording cites, which is what marks a vector file as one.
 pub(super) const REQUIREMENT: &str = "traffic.same";
@@ -56,12 +55,9 @@ impl Entry<'_> {
 
 /// Whether `reply` refuses `request`, and so ends its connection.
 pub(super) fn is_refusal(request: &[u8], reply: &[u8]) -> bool {
-    let has_the_words = reply.starts_with(b"s:")
-        && matches!(Lexer::new(reply).token(), Ok(Token::Scalar(Scalar::String(text)))
-            if *text == *BAD_REQUEST || text.starts_with(BAD_COMMAND));
     // A key may well hold those words, and not even 2.x refuses a plain `get`.
     let is_get = || matches!(interpret(request), Request::Command { command: Command::Get, .. });
-    has_the_words && (!is_get() || v2::may_refuse(request))
+    reply::is_refusal(reply) && (!is_get() || v2::may_refuse(request))
 }
 
 #[cfg(test)]

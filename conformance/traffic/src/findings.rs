@@ -3,6 +3,8 @@
 use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
 
+use lockstep_model::request::{Request, interpret};
+use lockstep_model::storage::Storage;
 use lockstep_suite::namespace::Namespace;
 use lockstep_suite::run::{Case, Failure, Outcome, Run, Turn, Verdict};
 use lockstep_suite::server::explain::{compare, subject, summary};
@@ -201,10 +203,21 @@ impl Findings {
     fn explain(&self, entry: &Entry<'_>, key: Option<KeyId>, due: &[u8], event: &Event) -> Failure {
         let namespace = &Namespace::fresh();
         let expectation = Expectation::Reply(due.to_vec());
-        let mut failure =
-            Failure::new(summary(&[&expectation], event, &subject(Some(&entry.request))));
+        let mut failure = Failure::new(summary(&[&expectation], event, &subject(Some(&entry.request))));
         let mut printer = Printer::new(namespace);
-        for earlier in self.leading_to(key, &mut failure.exchange) {
+        let (leading, is_whole) = self.leading_to(key);
+        failure.exchange.extend((!is_whole).then(|| Turn::remark("(earlier requests for this key are not shown)")));
+        if let Some(modelled) = modelled(&leading, is_whole, entry) {
+            let target = if self.file.is_some() { "the target" } else { "the shadow" };
+            if modelled == due {
+                failure = failure.detail("model", format!("agrees with the recorded server, so {target} left it"));
+            } else if matches!(event, Event::Reply(reply) if *reply == modelled) {
+                let did = if entry.is_refused() { "refused" } else { "gave a wrong reply to" };
+                let request = subject(Some(&entry.request));
+                failure.summary = format!("the recorded server {did} {request}; {target} agrees with the model");
+            }
+        }
+        for earlier in leading {
             let reply = earlier.reply.as_deref().map(Action::reply);
             let actions = [Action::Send(earlier.request.to_vec())].into_iter().chain(reply);
             failure.exchange.extend(actions.map(|action| printer.turn(&action)));
@@ -215,8 +228,9 @@ impl Findings {
         compare(failure, &[&expectation], event, namespace).detail("number", number)
     }
 
-    /// The entries on `key` since it was last overwritten, and a ping if one came last.
-    fn leading_to(&self, key: Option<KeyId>, remarks: &mut Vec<Turn>) -> Vec<&Entry<'static>> {
+    /// The entries on `key` since it was last overwritten, and a ping if one came last. Also says
+    /// whether they reach back that far.
+    fn leading_to(&self, key: Option<KeyId>) -> (Vec<&Entry<'static>>, bool) {
         let mut decoder = Decoder::default();
         let mut is_whole = key.is_none();
         let last_ping = self.history.back().filter(|(_, entry)| entry.reply.is_none());
@@ -225,15 +239,23 @@ impl Findings {
         for (_, entry) in on_key.take(SHOWN_ENTRIES) {
             entries.push(entry);
             let command = decoder.decode(&entry.request).map(|request| request.command);
-            is_whole = matches!(command, Ok(Command::Set(_) | Command::Delete));
+            is_whole = matches!(command, Ok(Command::Set(_) | Command::Delete)) && !entry.is_refused();
             if is_whole {
                 break;
             }
         }
-        remarks.extend(
-            (!is_whole).then(|| Turn::remark("(earlier requests for this key are not shown)")),
-        );
         entries.reverse();
-        entries
+        (entries, is_whole)
     }
+}
+
+/// The model's reply to `entry` after `leading`, unless that depends on what is not known.
+fn modelled(leading: &[&Entry<'_>], is_whole: bool, entry: &Entry<'_>) -> Option<Vec<u8>> {
+    let (mut model, request) = (Storage::default(), interpret(&entry.request));
+    for earlier in leading.iter().filter(|earlier| !earlier.is_refused()) {
+        model.serve(&interpret(&earlier.request));
+    }
+    use lockstep_model::commands::Command::{Delete, Set};
+    let reads = matches!(&request, Request::Command { command, .. } if !matches!(command, Set { .. } | Delete));
+    model.serve(&request).reply.filter(|_| is_whole || !reads || entry.is_refused())
 }

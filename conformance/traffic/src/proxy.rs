@@ -29,6 +29,7 @@ const LINGER: Duration = Duration::from_secs(2);
 /// Relays from `listen` to `server` until `is_over`.
 pub(super) fn run(
     listen: &Address,
+    socket_mode: u32,
     server: &Address,
     hub: Hub,
     console: Console,
@@ -45,7 +46,7 @@ pub(super) fn run(
     });
     LocalSet::new().block_on(&runtime, async {
         let listener =
-            Listener::bind(listen).await.with_context(|| format!("cannot listen on {listen}"))?;
+            Listener::bind_with_mode(listen, socket_mode).await.with_context(|| format!("cannot listen on {listen}"))?;
         proxy.console.listening(listener.address());
         let mut relays = JoinSet::new();
         tokio::select! {
@@ -80,6 +81,7 @@ impl Proxy {
             let hub = &mut *self.hub.borrow_mut();
             hub.turns.tick(PATIENCE_TICKS, &mut hub.feed);
             hub.feed.flush();
+            hub.warnings.drain(..).for_each(|warning| self.console.warn(&warning));
             self.console.count(hub.feed.requests);
         }
     }

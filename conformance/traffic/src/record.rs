@@ -7,12 +7,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use lockstep_php::Address;
+use lockstep_server::parse_socket_mode;
 use lockstep_suite::console::parse_time;
 use lockstep_suite::run::{Run, Subject, Verdict};
 use lockstep_suite::server::greeting::{is_live_and_speaks_1x, other_framing};
 use lockstep_suite::server::supervisor::{Supervisor, TIMEOUT};
 use lockstep_suite::target::{Server, ServerSpec};
 use lockstep_suite::{Framing, Options, Report, interrupt};
+use lockstep_wire::Foreign;
 
 use crate::console::Console;
 use crate::relay::Hub;
@@ -30,6 +32,9 @@ pub struct RelayOptions {
     /// Where the application connects instead: HOST:PORT or unix:PATH
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8009")]
     pub listen: Address,
+    /// Who may connect to a unix socket, in octal: 660 lets the group in too
+    #[arg(long, value_name = "MODE", default_value = "600", value_parser = parse_socket_mode)]
+    pub socket_mode: u32,
     /// Save the traffic in this new file, which only its owner may read
     #[arg(long, short, value_name = "FILE", required_unless_present = "shadow")]
     pub output: Option<PathBuf>,
@@ -155,11 +160,13 @@ struct Passed {
     requests: u64,
     unframed: u64,
     has_met_other_framing: bool,
+    foreign: Foreign,
 }
 
 impl Passed {
     fn summarise(&self, framing: Framing, recorded: &mut Recorded) {
         recorded.summary.push(format!("{} requests passed through", self.requests));
+        recorded.summary.extend(self.foreign.warnings());
         if self.unframed > 0 {
             let line = format!(
                 "{} connections passed unrecorded, from where their bytes were not frames",
@@ -190,9 +197,9 @@ impl RelayOptions {
         drop(is_same_store);
         let end = self.duration.map(|duration| Instant::now() + duration);
         let is_over = || interrupt::requested() || end.is_some_and(|end| Instant::now() >= end);
-        let Hub { feed, unframed, has_met_other_framing, .. } =
-            proxy::run(&self.listen, server, hub, console, is_over)?;
-        Ok(Passed { requests: feed.requests, unframed, has_met_other_framing })
+        let Hub { feed, unframed, has_met_other_framing, foreign, .. } =
+            proxy::run(&self.listen, self.socket_mode, server, hub, console, is_over)?;
+        Ok(Passed { requests: feed.requests, unframed, has_met_other_framing, foreign })
     }
 }
 

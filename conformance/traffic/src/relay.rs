@@ -6,7 +6,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
 use lockstep_model::frame::{self, Framing};
-use lockstep_wire::Decoder;
+use lockstep_wire::{Decoder, Foreign};
 
 use crate::entry::{KeyId, is_refusal};
 use crate::feed::{Feed, Seen};
@@ -33,6 +33,9 @@ pub(super) struct Hub {
     pub unframed: u64,
     /// One of those had the other framing.
     pub has_met_other_framing: bool,
+    pub foreign: Foreign,
+    /// Not yet shown.
+    pub warnings: Vec<String>,
 }
 
 struct Unanswered {
@@ -147,6 +150,8 @@ impl<'h> Relay<'h> {
                         return;
                     }
                     (self.claim, self.is_new) = (None, false);
+                    let (names, _) = Foreign::names_in(request);
+                    hub.warnings.extend(names.into_iter().filter_map(|it| hub.foreign.count(it)));
                     self.unanswered.push_back(Unanswered { request: request.to_vec(), ticket });
                 }
                 Ok(None) if self.requests.is_ended => rest = &[],

@@ -17,7 +17,7 @@ use lockstep_suite::server::vector::given;
 /// Between this many keys and twice as many are remembered. Forgetting one only costs a `given`.
 const REMEMBERED_KEYS: usize = 1_800_000;
 /// Stands in for a value of which it is only known that it exists, or that it is not some other.
-const UNSEEN: &[u8] = br#"s:12:"(never seen)";"#;
+pub(super) const UNSEEN: &[u8] = br#"s:12:"(never seen)";"#;
 
 #[derive(Debug, Default)]
 pub(super) struct Transcriber {

@@ -9,17 +9,20 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use lockstep_chunks::{Database, Engine, Isolation, OnUnknown, Options, Transaction};
-use lockstep_wire::Request;
+use lockstep_wire::{Command, Request};
 use tokio::sync::oneshot;
+use tokio::time::timeout;
 
 use self::keys::Layout;
 use self::queue::{Job, Queue};
-use crate::{Failure, Replies, Store};
+use crate::store::call;
+use crate::{Failure, Probe, Replies, Store, Successor};
 
 /// A batch that has lost a conflict competes with a server that never pauses, so it must not wait long.
 const LONGEST_BACKOFF: Duration = Duration::from_millis(10);
 /// Far longer than staging the largest value takes.
 const STAGING_LEASE: Duration = Duration::from_secs(600);
+const READY_WITHIN: Duration = Duration::from_secs(3);
 
 /// Keeps values in an [`Engine`]. A reply means that the command is committed, and commands are
 /// linearizable across all servers on the same prefix.
@@ -134,9 +137,6 @@ impl<E: Engine + 'static> Store for ChunkedStore<E> {
         requests: &[Request<'_>],
         replies: &mut Replies,
     ) -> Result<usize, Failure> {
-        /// A shorter reply is cheaper to copy than to write from where it is.
-        const SHARED_BYTES: usize = 4096;
-
         let (sender, answer) = oneshot::channel();
         let job = Job::new(&self.0.layout, requests, sender);
         if self.queue().submit(job) {
@@ -144,13 +144,46 @@ impl<E: Engine + 'static> Store for ChunkedStore<E> {
         }
         let Outcome { replies: payloads, failure } = answer.await?;
         let count = payloads.len();
-        for payload in payloads {
-            if payload.len() < SHARED_BYTES {
-                replies.push(&payload)
-            } else {
-                replies.push_shared(payload)
-            }
+        for (request, payload) in requests.iter().zip(payloads) {
+            replies.note_answer(&request.command, &payload);
+            replies.push_bytes(payload);
         }
         failure.map_or(Ok(count), Err)
+    }
+
+    async fn troubles(&self) -> Vec<String> {
+        let read = call(self, Probe::Ready.key(), Command::Get);
+        let outcome = timeout(READY_WITHIN, read).await.map_err(|_| "no answer in time".into());
+        Vec::from_iter(outcome.flatten().err().map(|cause| format!("FoundationDB fails: {cause}")))
+    }
+}
+
+impl<E: Engine + 'static> Successor for ChunkedStore<E> {
+    const IS_DURABLE: bool = true;
+
+    async fn is_empty(&self) -> Result<bool, Failure> {
+        let (range, mut attempts) = (self.0.layout.range(), self.0.database.attempts(OnUnknown::Retry));
+        loop {
+            let transaction = attempts.begin()?;
+            let page = transaction.page(&range.start..&range.end, Some(2), Isolation::Snapshot).await;
+            if let Some(page) = attempts.check(page.map_err(Into::into)).await? {
+                return Ok(page.rows.iter().all(|row| row.key == self.0.layout.format_key()));
+            }
+        }
+    }
+
+    async fn remove_prefixed(&self, prefix: &[u8]) -> Result<(), Failure> {
+        let (start, mut attempts) = (self.0.layout.base_key(prefix), self.0.database.attempts(OnUnknown::Retry));
+        loop {
+            let transaction = attempts.begin()?;
+            transaction.clear(&start..&[&start[..], b"\xff"].concat());
+            if attempts.commit(transaction, Ok(())).await?.is_some() {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn persist(&self) -> Result<(), Failure> {
+        Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use lockstep_php::{Lexer, Number, Scalar, Token};
+use lockstep_php::{Lexer, Number, Scalar, Token, with_17_digits};
 use lockstep_wire::{Command, Refusal, reply};
 use md5::{Digest, Md5};
 
@@ -24,8 +24,10 @@ pub(crate) trait Stored {
     /// Its canonical text.
     fn text(&self) -> Cow<'_, [u8]>;
 
-    fn digest(&self) -> [u8; 32] {
-        digest(&self.text())
+    /// Whether a client may have made `md5` from it.
+    fn has_digest(&self, md5: &[u8; 32]) -> bool {
+        let text = self.text();
+        digest(&text) == *md5 || digest_in_17_digits(&text) == Some(*md5)
     }
 }
 
@@ -50,7 +52,7 @@ pub(crate) fn apply<'c>(
         (Command::Set(value), _) | (Command::Add(value), None) => write(value),
         (Command::Delete, _) => write(reply::NULL),
         (Command::Cas { md5: Some(md5), value }, _)
-            if *md5 == current.map_or_else(|| digest(reply::NULL), Stored::digest) =>
+            if current.map_or_else(|| digest(reply::NULL) == *md5, |it| it.has_digest(md5)) =>
         {
             write(value)
         }
@@ -68,6 +70,11 @@ pub(crate) fn digest(value: &[u8]) -> [u8; 32] {
     let mut text = [0; 32];
     hex::encode_to_slice(Md5::digest(value), &mut text).expect("16 bytes are 32 digits");
     text
+}
+
+/// What a client with `serialize_precision=17` sends, if that differs.
+pub(crate) fn digest_in_17_digits(value: &[u8]) -> Option<[u8; 32]> {
+    with_17_digits(value).map(|text| digest(&text))
 }
 
 fn number(value: &[u8]) -> Number {

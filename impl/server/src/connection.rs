@@ -110,8 +110,13 @@ impl<S: Store, T: Stream> Connection<'_, S, T> {
                 count => count.unwrap_or(0),
             };
             self.owed = self.owed.map(|owed| owed.saturating_sub(count));
-            if let Some(frame) = input.take_long_frame() {
-                self.run_long_frame(frame).await?;
+            if let Some(probe) = self.shared.probe_in(input.bytes()) {
+                self.replies.push(&Box::pin(self.shared.answer(probe, true)).await);
+                input.consume(input.bytes().len());
+            } else if let Some(frame) = input.take_long_frame() {
+                self.run_alone(frame).await?;
+            } else if self.shared.store.is_relaying() {
+                input.consume(Box::pin(self.relay_frames(input.bytes())).await?);
             } else {
                 let consumed = self.run_frames(input.bytes()).await?;
                 input.consume(consumed);
@@ -189,7 +194,7 @@ impl<S: Store, T: Stream> Connection<'_, S, T> {
 
     /// Runs the whole frames that `input` starts with, and says how long they were.
     async fn run_frames(&mut self, input: &[u8]) -> Result<usize, Ending> {
-        let (mut unread, mut requests) = (input, Vec::new());
+        let (mut unread, mut requests, mut began) = (input, Vec::new(), self.shared.now_if_timed());
         let settings = &self.shared.settings;
         let decoded = DECODER.with_borrow_mut(|decoder| -> Result<(), Refusal> {
             while let Some(payload) =
@@ -212,25 +217,54 @@ impl<S: Store, T: Stream> Connection<'_, S, T> {
             self.overdraft = None;
             let done;
             (done, pending) = pending.split_at(ran.map_err(Cause::Store)?);
-            self.shared.count(done);
+            self.count(done, began);
             if !pending.is_empty() {
                 self.flush(held, BACKLOG_BYTES).await?;
                 yield_now().await;
+                began = self.shared.now_if_timed();
             }
         }
         decoded.map_err(Cause::Request)?;
         Ok(input.len() - unread.len())
     }
 
-    async fn run_long_frame(&mut self, frame: Bytes) -> Result<(), Ending> {
+    /// As `run_frames`, one frame at a time.
+    async fn relay_frames(&mut self, input: &[u8]) -> Result<usize, Ending> {
+        let (mut done, settings) = (0, &self.shared.settings);
+        let mut unread = input;
+        while let Some(payload) = (settings.framing.take_request_within(&mut unread, settings.max_frame))
+            .map_err(|length| Cause::Request(length.into()))?
+        {
+            let start = std::mem::replace(&mut done, input.len() - unread.len());
+            if payload != PING {
+                self.run_alone(Bytes::copy_from_slice(&input[start..done])).await?;
+                self.flush(input.len(), BACKLOG_BYTES).await?;
+            }
+        }
+        Ok(done)
+    }
+
+    async fn run_alone(&mut self, frame: Bytes) -> Result<(), Ending> {
         self.start_batch(frame.len());
-        let decode = || DECODER.with_borrow_mut(|decoder| decoder.decode(&frame[HEADER_BYTES..]));
-        let request: Request<'_> = offload(frame.len(), decode).await.map_err(Cause::Request)?;
-        let ran = self.shared.store.execute_long(&request, &frame, &mut self.replies).await;
+        let (store, payload, began) = (&self.shared.store, &frame[HEADER_BYTES..], self.shared.now_if_timed());
+        let decode = || DECODER.with_borrow_mut(|decoder| decoder.decode(payload));
+        let decoded = offload(frame.len(), decode).await;
+        let is_relayed = store.is_relaying() && {
+            let relay = store.relay(payload, decoded.as_ref().ok(), &mut self.replies);
+            Box::pin(relay).await.map_err(Cause::Store)?
+        };
+        if !is_relayed {
+            let request = decoded.as_ref().map_err(|refusal| Cause::Request(refusal.clone()))?;
+            store.execute_long(request, &frame, &mut self.replies).await.map_err(Cause::Store)?;
+        }
         self.overdraft = None;
-        ran.map_err(Cause::Store)?;
-        self.shared.count(&[request]);
+        self.count(decoded.ok().as_slice(), began);
         Ok(())
+    }
+
+    fn count(&mut self, requests: &[Request<'_>], began: Option<std::time::Instant>) {
+        let failed_cas = std::mem::take(&mut self.replies.failed_cas);
+        self.shared.tally.count(requests, failed_cas.into(), began);
     }
 
     fn start_batch(&mut self, held: usize) {

@@ -116,6 +116,12 @@ impl Drop for Listener {
     }
 }
 
+/// Reads permission bits, as `chmod` takes them.
+pub fn parse_socket_mode(text: &str) -> Result<u32, &'static str> {
+    let mode = u32::from_str_radix(text.trim(), 8).ok().filter(|mode| *mode <= 0o777);
+    mode.ok_or("write three octal digits, such as 660")
+}
+
 async fn is_stale_socket(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|file| file.file_type().is_socket())
         && UnixStream::connect(path)

@@ -5,7 +5,8 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes, BytesMut};
-use lockstep_wire::Framing;
+use lockstep_wire::frame::HEADER_BYTES;
+use lockstep_wire::{Command, Framing, reply};
 use tokio::io::AsyncWrite;
 
 /// The most that one system call moves, so that a large value does not hold up other connections.
@@ -25,6 +26,8 @@ pub struct Replies {
     tail: BytesMut,
     /// The length at which the present batch of requests should stop.
     full_at: usize,
+    /// Since the server last counted them.
+    pub(crate) failed_cas: u32,
 }
 
 impl Replies {
@@ -65,6 +68,25 @@ impl Replies {
         self.queued_bytes += self.tail.len() + payload.len();
         self.shared_bytes += payload.len();
         self.queue.extend([(self.tail.split().freeze(), false), (payload, true)]);
+    }
+
+    /// Adds a reply. A short one is cheaper to copy than to write from where it is.
+    pub(crate) fn push_bytes(&mut self, payload: Bytes) {
+        if payload.len() < 4096 { self.push(&payload) } else { self.push_shared(payload) }
+    }
+
+    /// Notes the answer to a command, for the metrics.
+    #[inline]
+    pub(crate) fn note_answer(&mut self, command: &Command<'_>, payload: &[u8]) {
+        if matches!(command, Command::Cas { .. }) && payload == reply::FALSE {
+            self.failed_cas += 1;
+        }
+    }
+
+    /// The payload of the only reply.
+    pub(crate) fn into_payload(mut self) -> Bytes {
+        let shared = self.queue.pop_back().map(|(payload, _)| payload);
+        shared.unwrap_or_else(|| self.tail.split_off(HEADER_BYTES).freeze())
     }
 
     /// Whether these should be written before more requests run.

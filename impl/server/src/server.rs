@@ -1,14 +1,17 @@
 //! Accepting connections, counting them, and stopping.
 
+use std::collections::VecDeque;
 use std::fmt::Display;
 use std::io::ErrorKind;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use lockstep_wire::{Command, Request};
-use tokio::task::JoinSet;
+use lockstep_php::Scalar;
+use lockstep_wire::reply;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::task::{AbortHandle, JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use crate::budget::Budget;
@@ -16,11 +19,14 @@ use crate::busy_poll::BusyPoll;
 use crate::listener::Accepted;
 use crate::refusal::{Cause, Refusals};
 use crate::stream::Stream;
-use crate::{Listener, Settings, Store, Usage, connection};
+use crate::tally::Tally;
+use crate::{Listener, Metrics, Probe, Settings, Store, Usage, connection};
 
 /// Accepting fails at once, and again and again, while the process has no file descriptor to spare.
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
-const COMMANDS: [&str; 6] = ["get", "set", "add", "increment", "cas", "delete"];
+/// Beyond the limit, the latest few connections are kept this long, in case one is a probe.
+const PROBE_PATIENCE: Duration = Duration::from_millis(500);
+const POSSIBLE_PROBES: usize = 16;
 
 /// A store and its settings. Clones share both, so that one can serve while another is watched.
 #[derive(Debug)]
@@ -34,7 +40,9 @@ pub(crate) struct Shared<S> {
     pub refusals: Refusals,
     pub stop: CancellationToken,
     pub busy_poll: BusyPoll,
-    commands: [AtomicU64; COMMANDS.len()],
+    pub tally: Tally,
+    is_timed: AtomicBool,
+    probes: [(Probe, Vec<u8>); 2],
     connections: AtomicU64,
     accepted: AtomicU64,
 }
@@ -77,7 +85,9 @@ impl<S: Store> Server<S> {
             refusals: Refusals::default(),
             stop: CancellationToken::new(),
             busy_poll: BusyPoll::default(),
-            commands: Default::default(),
+            tally: Tally::default(),
+            is_timed: AtomicBool::new(false),
+            probes: Probe::frames(settings.framing),
             connections: AtomicU64::new(0),
             accepted: AtomicU64::new(0),
         }))
@@ -86,12 +96,12 @@ impl<S: Store> Server<S> {
     /// Serves until `shutdown` completes. Then it closes the listener, answers every request that
     /// has begun to arrive, and closes each connection.
     pub async fn serve(self, listener: Listener, shutdown: impl Future) {
-        let mut connections = JoinSet::new();
+        let (mut connections, mut surplus) = (JoinSet::new(), VecDeque::new());
         let accept_forever = async {
             loop {
                 match listener.accept().await {
-                    Ok(Accepted::Tcp(stream, peer)) => self.admit(stream, peer, &mut connections),
-                    Ok(Accepted::Unix(stream, peer)) => self.admit(stream, peer, &mut connections),
+                    Ok(Accepted::Tcp(stream, peer)) => self.admit(stream, peer, &mut connections, &mut surplus),
+                    Ok(Accepted::Unix(stream, peer)) => self.admit(stream, peer, &mut connections, &mut surplus),
                     Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
                     Err(error) => {
                         self.0.refusals.record(&"unknown", &Cause::Accept(error));
@@ -122,10 +132,17 @@ impl<S: Store> Server<S> {
         stream: impl Stream,
         peer: impl Display + Send + Sync + 'static,
         connections: &mut JoinSet<()>,
+        surplus: &mut VecDeque<AbortHandle>,
     ) {
-        let limit = self.0.settings.max_connections;
-        if self.0.connections.load(Relaxed) >= limit as u64 {
-            return self.0.refusals.record(&peer, &Cause::TooManyConnections(limit));
+        if let Some(cause) = self.0.crowding(0) {
+            self.0.refusals.record(&peer, &cause);
+            surplus.retain(|task| !task.is_finished());
+            if surplus.len() == POSSIBLE_PROBES {
+                surplus.pop_front().inspect(AbortHandle::abort);
+            }
+            let shared = Arc::clone(&self.0);
+            // An error only means that the client has gone, or is no probe.
+            return surplus.push_back(connections.spawn(async move { _ = shared.answer_probe(stream).await }));
         }
         self.0.accepted.fetch_add(1, Relaxed);
         self.0.connections.fetch_add(1, Relaxed);
@@ -133,11 +150,42 @@ impl<S: Store> Server<S> {
         connections.spawn(async move { connection::serve(stream, peer, &seat.0).await });
     }
 
+    /// The store that it serves.
+    pub fn store(&self) -> &S {
+        &self.0.store
+    }
+
+    /// Why it cannot carry out every command just now, if it cannot.
+    pub async fn troubles(&self) -> Vec<String> {
+        self.0.troubles(false).await
+    }
+
+    /// Keeps the histograms of [`metrics`](Self::metrics) from now on, which costs a little time.
+    pub fn keep_histograms(&self) {
+        self.0.is_timed.store(true, Relaxed);
+    }
+
+    /// The figures in Prometheus's text format.
+    pub fn metrics(&self) -> String {
+        let (now, mut metrics) = (self.statistics(), Metrics::default());
+        self.0.tally.report(&mut metrics);
+        metrics.by("refusals_total", "Connections ended by the server.", "reason", now.refusals);
+        metrics.plain("accepted_connections_total", "Connections ever served.", now.accepted);
+        metrics.plain("connections", "Open connections.", now.connections);
+        metrics.plain("in_flight_bytes", "Unfinished requests and replies.", now.bytes_in_flight);
+        if let Some(Usage { keys, bytes, limit }) = now.store {
+            metrics.plain("keys", "Keys that have a value.", keys);
+            metrics.plain("stored_bytes", "Memory that keys and values take.", bytes);
+            metrics.plain("stored_bytes_limit", "Where writes start to be refused.", limit);
+        }
+        self.0.store.report(&mut metrics);
+        metrics.0
+    }
+
     /// The figures as they are now.
     pub fn statistics(&self) -> Statistics {
-        let counts = self.0.commands.iter().map(|count| count.load(Relaxed));
         Statistics {
-            commands: COMMANDS.into_iter().zip(counts).collect(),
+            commands: self.0.tally.commands(),
             refusals: self.0.refusals.totals(),
             connections: self.0.connections.load(Relaxed),
             accepted: self.0.accepted.load(Relaxed),
@@ -156,21 +204,46 @@ impl<S> Drop for Seat<S> {
     }
 }
 
-impl<S> Shared<S> {
-    pub fn count(&self, requests: &[Request<'_>]) {
-        let mut counts = [0; COMMANDS.len()];
-        for request in requests {
-            counts[match request.command {
-                Command::Get => 0,
-                Command::Set(_) => 1,
-                Command::Add(_) => 2,
-                Command::Increment(_) => 3,
-                Command::Cas { .. } => 4,
-                Command::Delete => 5,
-            }] += 1;
+impl<S: Store> Shared<S> {
+    pub fn now_if_timed(&self) -> Option<Instant> {
+        self.is_timed.load(Relaxed).then(Instant::now)
+    }
+
+    /// The probe that `input` is all of, if any.
+    #[inline]
+    pub fn probe_in(&self, input: &[u8]) -> Option<Probe> {
+        self.probes.iter().find(|(_, frame)| frame == input).map(|(probe, _)| *probe)
+    }
+
+    /// `is_seated` says whether the probe's own connection counts against the limit.
+    pub async fn answer(&self, probe: Probe, is_seated: bool) -> Vec<u8> {
+        let troubles = if probe == Probe::Ready { self.troubles(is_seated).await } else { Vec::new() };
+        match troubles.is_empty() {
+            true => reply::NULL.into(),
+            false => Scalar::string(troubles.join("; ").as_bytes()).serialize(),
         }
-        for (total, count) in self.commands.iter().zip(counts).filter(|(_, count)| *count > 0) {
-            total.fetch_add(count, Relaxed);
-        }
+    }
+
+    async fn answer_probe(&self, mut stream: impl Stream) -> std::io::Result<()> {
+        let (mut first, mut frame) = ([0; 128], Vec::new());
+        let length = tokio::time::timeout(PROBE_PATIENCE, stream.read(&mut first)).await??;
+        let Some(probe) = self.probe_in(&first[..length]) else { return Ok(()) };
+        self.settings.framing.write(&self.answer(probe, false).await, &mut frame);
+        stream.write_all(&frame).await
+    }
+
+    /// Whether the limit is reached by the connections there are, less `spared` of them.
+    fn crowding(&self, spared: u64) -> Option<Cause> {
+        let limit = self.settings.max_connections;
+        (self.connections.load(Relaxed) - spared >= limit as u64).then_some(Cause::TooManyConnections(limit))
+    }
+
+    async fn troubles(&self, is_seated: bool) -> Vec<String> {
+        let mut troubles = self.store.troubles().await;
+        troubles.extend(self.crowding(is_seated.into()).map(|cause| cause.to_string()));
+        let in_flight = self.settings.max_in_flight;
+        troubles.extend(self.budget.is_spent().then(|| format!("the limit of {in_flight} bytes in flight is reached")));
+        troubles.extend(self.stop.is_cancelled().then(|| "it is stopping".to_owned()));
+        troubles
     }
 }

@@ -1,7 +1,7 @@
 use bytes::Bytes;
-use lockstep_wire::Request;
+use lockstep_wire::{Command, Request};
 
-use crate::Replies;
+use crate::{Metrics, Replies};
 
 /// Why a request could not be carried out. It is logged, and the connection closes with no reply.
 pub type Failure = Box<dyn std::error::Error + Send + Sync>;
@@ -44,4 +44,49 @@ pub trait Store: Send + Sync + 'static {
     fn usage(&self) -> Option<Usage> {
         None
     }
+
+    /// Why it cannot carry out every command just now.
+    fn troubles(&self) -> impl Future<Output = Vec<String>> + Send {
+        async { Vec::new() }
+    }
+
+    /// Adds metrics of its own.
+    fn report(&self, _metrics: &mut Metrics) {}
+
+    /// Whether each request must be offered to [`relay`](Self::relay) first.
+    fn is_relaying(&self) -> bool {
+        false
+    }
+
+    /// May answer a request as it arrived, even one that could not be decoded. Says whether it did.
+    fn relay(
+        &self,
+        _payload: &[u8],
+        _request: Option<&Request<'_>>,
+        _replies: &mut Replies,
+    ) -> impl Future<Output = Result<bool, Failure>> + Send {
+        async { Ok(false) }
+    }
+}
+
+/// A store that can [take over](crate::Takeover) from another server.
+pub trait Successor: Store {
+    /// Whether a write that was acknowledged outlasts a crash.
+    const IS_DURABLE: bool;
+
+    /// Whether no key has a value.
+    fn is_empty(&self) -> impl Future<Output = Result<bool, Failure>> + Send;
+
+    /// Removes the keys that are `prefix` and some hex digits.
+    fn remove_prefixed(&self, prefix: &[u8]) -> impl Future<Output = Result<(), Failure>> + Send;
+
+    /// Makes the writes so far outlast a crash, if it has anywhere to keep them.
+    fn persist(&self) -> impl Future<Output = Result<(), Failure>> + Send;
+}
+
+/// Runs a command on the server's own account, and gives its reply.
+pub(crate) async fn call(store: &impl Store, key: &[u8], command: Command<'_>) -> Result<Bytes, Failure> {
+    let mut replies = Replies::default();
+    store.execute(&[Request { key: key.into(), command }], &mut replies).await?;
+    Ok(replies.into_payload())
 }

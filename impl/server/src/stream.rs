@@ -2,6 +2,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::task::{Context, Poll};
 
+use lockstep_wire::Address;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
 
@@ -16,6 +17,17 @@ pub(crate) trait Stream:
     fn unread_bytes(&self) -> io::Result<usize> {
         Ok(rustix::io::ioctl_fionread(self)? as usize)
     }
+}
+
+pub(crate) async fn connect(address: &Address) -> io::Result<Box<dyn Stream>> {
+    Ok(match address {
+        Address::Tcp(host_and_port) => {
+            let stream = TcpStream::connect(host_and_port).await?;
+            stream.set_nodelay(true)?;
+            Box::new(stream)
+        }
+        Address::Unix(path) => Box::new(UnixStream::connect(path).await?),
+    })
 }
 
 impl Stream for TcpStream {

@@ -36,6 +36,33 @@ pub enum Command<'a> {
     Delete,
 }
 
+impl Command<'_> {
+    /// The name of each command.
+    pub const NAMES: [&'static str; 6] = ["get", "set", "add", "increment", "cas", "delete"];
+
+    /// Its place in [`NAMES`](Self::NAMES).
+    #[inline]
+    pub fn index(&self) -> usize {
+        match self {
+            Command::Get => 0,
+            Command::Set(_) => 1,
+            Command::Add(_) => 2,
+            Command::Increment(_) => 3,
+            Command::Cas { .. } => 4,
+            Command::Delete => 5,
+        }
+    }
+
+    /// The value that it may write.
+    #[inline]
+    pub fn value(&self) -> Option<&[u8]> {
+        match self {
+            Command::Set(value) | Command::Add(value) | Command::Cas { value, .. } => Some(value),
+            Command::Get | Command::Increment(_) | Command::Delete => None,
+        }
+    }
+}
+
 /// Why a request is not carried out. The messages hold none of its bytes, so they are safe to log.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 #[allow(missing_docs, reason = "each message says it")]
@@ -88,7 +115,7 @@ impl Decoder {
     }
 
     #[inline]
-    fn stock<'a>(&mut self, payload: &'a [u8]) -> Option<Request<'a>> {
+    pub(crate) fn stock<'a>(&mut self, payload: &'a [u8]) -> Option<Request<'a>> {
         let mut fields = Fields(payload);
         let (key, command) = if fields.eat(encode::GET).is_some() {
             (fields.scalar()?, Command::Get)

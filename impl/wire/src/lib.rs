@@ -15,9 +15,11 @@
 
 mod decode;
 pub mod encode;
+mod foreign;
 pub mod frame;
 pub mod reply;
 
 pub use decode::{Command, Decoder, Refusal, Request};
+pub use foreign::Foreign;
 pub use frame::Framing;
 pub use lockstep_php::{Address, AddressError};

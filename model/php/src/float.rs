@@ -23,6 +23,14 @@ pub(crate) fn write_shortest(value: f64, out: &mut Vec<u8>) {
     }
 }
 
+/// Appends the text that `serialize` gives under `serialize_precision=17`.
+pub(crate) fn write_17_digits(value: f64, out: &mut Vec<u8>) {
+    match non_finite_text(value) {
+        Some(text) => out.extend_from_slice(text),
+        None => Decimal::read(&format!("{value:.16e}")).write(SERIALIZE_DIGITS, out),
+    }
+}
+
 /// The text that a cast to string gives.
 pub(crate) fn display_text(value: f64) -> Vec<u8> {
     if let Some(text) = non_finite_text(value) {

@@ -12,7 +12,7 @@ use lockstep_chunks::{
 use lockstep_wire::Command;
 
 use super::Outcome;
-use super::queue::{Job, value_of};
+use super::queue::Job;
 use crate::command::{Change, Reply, apply};
 
 /// Once a batch has read this much, it leaves its other reads for a later one.
@@ -32,7 +32,7 @@ async fn stage_and_commit(
 ) -> Result<Vec<Outcome>, Error> {
     // A command with so large a value is always alone in its batch.
     let (key, command) = &jobs[0].commands[0];
-    let oversized = value_of(command).filter(|value| value.len() > ATOMIC_BYTES);
+    let oversized = command.value().filter(|value| value.len() > ATOMIC_BYTES);
     let tries = database.options().restarts + 1;
     for _ in 0..tries {
         let staged = match oversized {

@@ -31,14 +31,6 @@ pub(super) struct Job {
     sender: oneshot::Sender<Outcome>,
 }
 
-/// The value that a command may write.
-pub(super) fn value_of<'c>(command: &'c Command<'_>) -> Option<&'c [u8]> {
-    match command {
-        Command::Set(value) | Command::Add(value) | Command::Cas { value, .. } => Some(value),
-        Command::Get | Command::Increment(_) | Command::Delete => None,
-    }
-}
-
 fn owned(command: &Command<'_>) -> Command<'static> {
     let copy = |value: &[u8]| Cow::Owned(value.to_vec());
     match command {
@@ -60,7 +52,7 @@ impl Job {
     ) -> Self {
         let mut job = Self { commands: Vec::new(), bytes: 0, since: Instant::now(), sender };
         for Request { key, command } in requests.iter().take(BATCH_COMMANDS) {
-            let bytes = job.bytes + value_of(command).map_or(0, <[u8]>::len);
+            let bytes = job.bytes + command.value().map_or(0, <[u8]>::len);
             if bytes > BATCH_BYTES && !job.commands.is_empty() {
                 break;
             }

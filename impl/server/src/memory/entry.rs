@@ -8,7 +8,7 @@ use lockstep_php::Scalar;
 
 use super::meter::{Full, Meter};
 use crate::Replies;
-use crate::command::{Stored, digest};
+use crate::command::{Stored, digest, digest_in_17_digits};
 
 /// Up to this size a value is cheaper to copy into a reply than to share with it.
 const SHORT_VALUE_BYTES: usize = 4 << 10;
@@ -30,6 +30,7 @@ pub(super) struct Long {
     key: Box<[u8]>,
     pub value: Bytes,
     digest: OnceLock<[u8; 32]>,
+    digest_in_17_digits: OnceLock<Option<[u8; 32]>>,
     cost: usize,
     meter: Arc<Meter>,
 }
@@ -96,6 +97,7 @@ impl Entry {
             key: key.into(),
             value: frame.map_or_else(|| Bytes::copy_from_slice(value), |all| all.slice_ref(value)),
             digest: OnceLock::new(),
+            digest_in_17_digits: OnceLock::new(),
             cost,
             meter: Arc::clone(meter),
         })))
@@ -106,6 +108,14 @@ impl Entry {
         match self {
             Entry::Short(packed) => &packed[HEADER_BYTES..][..usize::from(packed[0])],
             Entry::Long(long) => &long.key,
+        }
+    }
+
+    /// Its canonical text. That of a long value is not copied.
+    pub fn value(&self) -> Bytes {
+        match self {
+            Entry::Long(long) => long.value.clone(),
+            Entry::Short(_) => self.text().into_owned().into(),
         }
     }
 
@@ -169,21 +179,23 @@ impl Stored for Entry {
         }
     }
 
-    fn digest(&self) -> [u8; 32] {
+    fn has_digest(&self, md5: &[u8; 32]) -> bool {
         match self {
-            Entry::Long(long) => long.digest(),
-            Entry::Short(_) => digest(&self.text()),
+            Entry::Long(long) => long.has_digest(md5),
+            Entry::Short(_) => self.text().has_digest(md5),
         }
     }
 }
 
 impl Long {
-    pub fn is_hashed(&self) -> bool {
-        self.digest.get().is_some()
+    /// Whether [`has_digest`](Self::has_digest) needs no more hashing.
+    pub fn is_hashed_for(&self, md5: &[u8; 32]) -> bool {
+        self.digest.get() == Some(md5) || self.digest_in_17_digits.get().is_some()
     }
 
-    pub fn digest(&self) -> [u8; 32] {
-        *self.digest.get_or_init(|| digest(&self.value))
+    pub fn has_digest(&self, md5: &[u8; 32]) -> bool {
+        self.digest.get_or_init(|| digest(&self.value)) == md5
+            || *self.digest_in_17_digits.get_or_init(|| digest_in_17_digits(&self.value)) == Some(*md5)
     }
 }
 

@@ -22,12 +22,15 @@ pub(super) struct Meter {
     used: AtomicUsize,
     /// Since memory was last seen not to be short.
     grown: AtomicUsize,
+    /// The growth that was last refused at the limit.
+    refused: AtomicUsize,
     is_memory_short: Box<dyn Fn() -> bool + Send + Sync>,
 }
 
 impl Meter {
     pub fn new(limit: usize, is_memory_short: Box<dyn Fn() -> bool + Send + Sync>) -> Self {
-        Meter { limit, used: AtomicUsize::new(0), grown: AtomicUsize::new(0), is_memory_short }
+        let (used, grown, refused) = Default::default();
+        Meter { limit, used, grown, refused, is_memory_short }
     }
 
     pub fn limit(&self) -> usize {
@@ -49,8 +52,24 @@ impl Meter {
         }
         let ceiling = self.limit.saturating_add(if grows { old_cost } else { LENT_BYTES + cost });
         let within = |used: usize| Some(used + cost).filter(|used| *used <= ceiling);
-        self.used.try_update(Relaxed, Relaxed, within).map_err(|_| Full::AtLimit(self.limit))?;
-        Ok(())
+        let admitted = self.used.try_update(Relaxed, Relaxed, within);
+        // A value that would not fit in an empty store does not show this one to be full.
+        if admitted.is_err() && cost <= self.limit {
+            self.refused.store(cost.saturating_sub(old_cost), Relaxed);
+        }
+        admitted.map(drop).map_err(|_| Full::AtLimit(self.limit))
+    }
+
+    /// Why the write that was last refused would be refused again, if it would.
+    pub fn fullness(&self) -> Option<Full> {
+        if self.grown.load(Relaxed) >= GROWTH_BETWEEN_CHECKS && (self.is_memory_short)() {
+            return Some(Full::MemoryShort);
+        }
+        let has_room = self.limit.saturating_sub(self.used()) >= self.refused.load(Relaxed);
+        if has_room {
+            self.refused.store(0, Relaxed);
+        }
+        (!has_room).then_some(Full::AtLimit(self.limit))
     }
 
     pub fn release(&self, cost: usize) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
-use lockstep_server::Settings;
+use lockstep_server::{Settings, parse_socket_mode};
 use lockstep_wire::{Address, Framing};
 
 const EXAMPLES: &str = "\
@@ -17,6 +17,7 @@ php.ini, and kB, MB and GB are powers of 1000. A TIME is a number of seconds, or
 Examples:
   lockstep-server
   lockstep-server --listen unix:/run/lockstep/socket --socket-mode 660 --max-memory 2G
+  lockstep-server --listen 127.0.0.1:2208 --take-over 127.0.0.1:2207 --snapshot store.snapshot
   LOCKSTEP_LISTEN=10.0.0.5:2207 lockstep-server --metrics 127.0.0.1:9108 --log-format json";
 
 /// A drop-in server for localzet Storage and Workerman GlobalData.
@@ -28,7 +29,7 @@ pub struct Options {
     pub listen: Address,
     /// Who may connect to a unix socket, in octal: 660 lets the group in too
     #[arg(long, env = "LOCKSTEP_SOCKET_MODE", value_name = "MODE", default_value = "600")]
-    #[arg(value_parser = mode)]
+    #[arg(value_parser = parse_socket_mode)]
     pub socket_mode: u32,
     /// 1.x for the clients of localzet Storage 1.x and GlobalData, 2.x for those of localzet Storage 2.x
     #[arg(long, env = "LOCKSTEP_FRAMING", value_name = "1.x|2.x", default_value_t)]
@@ -39,6 +40,26 @@ pub struct Options {
     /// Start no server: print this shell's completion script
     #[arg(long, value_name = "SHELL")]
     pub completions: Option<clap_complete::Shell>,
+
+    /// Load this file at the start, and save to it at an interval and on SIGTERM [default: start empty]
+    #[arg(long, env = "LOCKSTEP_SNAPSHOT", value_name = "FILE", help_heading = "Snapshots")]
+    #[arg(conflicts_with = "fdb")]
+    pub snapshot: Option<PathBuf>,
+    /// The time from one save to the next
+    #[arg(long, env = "LOCKSTEP_SNAPSHOT_INTERVAL", value_name = "TIME", help_heading = "Snapshots")]
+    #[arg(default_value = "60s", value_parser = time, requires = "snapshot")]
+    pub snapshot_interval: Duration,
+    /// Start no server: print the size and the key of each value in the snapshot
+    #[arg(long, requires = "snapshot", help_heading = "Snapshots")]
+    pub list: bool,
+
+    /// Forward every command to this server. SIGUSR2 cuts over, and a second one lets that server be stopped
+    #[arg(long, env = "LOCKSTEP_TAKE_OVER", value_name = "ADDR", help_heading = "Taking over")]
+    pub take_over: Option<Address>,
+    /// After the cut, fetch the keys in this recording, or in this file with one on each line
+    #[arg(long, env = "LOCKSTEP_FETCH_AHEAD", value_name = "FILE", help_heading = "Taking over")]
+    #[arg(requires = "take_over")]
+    pub fetch_ahead: Option<PathBuf>,
 
     /// Refuse writes that would grow the store beyond this [default: about 2/3 of the machine's or container's memory]
     #[arg(long, env = "LOCKSTEP_MAX_MEMORY", value_name = "SIZE", help_heading = "Limits")]
@@ -64,12 +85,15 @@ pub struct Options {
     #[arg(value_parser = time)]
     shutdown_timeout: Option<Duration>,
 
-    /// Serve /metrics for Prometheus, and /health, over HTTP on IP:PORT
+    /// Serve /metrics for Prometheus, /health and /ready, over HTTP on IP:PORT
     #[arg(long, env = "LOCKSTEP_METRICS", value_name = "ADDR", help_heading = "Monitoring")]
     pub metrics: Option<SocketAddr>,
-    /// Start no server: ask the one at --listen for a key, and exit with 0 if it answers
+    /// Start no server: exit with 0 if the one at --listen is alive
     #[arg(long, help_heading = "Monitoring")]
     pub health_check: bool,
+    /// Start no server: exit with 0 if the one at --listen can carry out every command, or say why not
+    #[arg(long, help_heading = "Monitoring", conflicts_with = "health_check")]
+    pub ready_check: bool,
     /// How to write the log, which goes to standard error
     #[arg(long, env = "LOCKSTEP_LOG_FORMAT", value_name = "FORMAT", help_heading = "Monitoring")]
     #[arg(default_value = "text")]
@@ -132,11 +156,6 @@ fn time(text: &str) -> Result<Duration> {
     Ok(time)
 }
 
-fn mode(text: &str) -> Result<u32> {
-    let mode = u32::from_str_radix(text.trim(), 8).ok().filter(|mode| *mode <= 0o777);
-    mode.context("write three octal digits, such as 660")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -160,6 +179,6 @@ mod tests {
             [" 2 ", "1.5", "500ms"].map(|text| time(text).unwrap().as_millis()),
             [2000, 1500, 500]
         );
-        assert!(time("0").is_err() && time("2d").is_err() && mode("888").is_err());
+        assert!(time("0").is_err() && time("2d").is_err() && parse_socket_mode("888").is_err());
     }
 }
