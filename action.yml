@@ -18,35 +18,38 @@ inputs:
     description: More options for lockstep, split at white space
     default: ""
   report:
-    description: The folder, and the artifact, that get the JUnit, JSON and HTML reports
+    description: The folder that gets the JUnit, JSON and HTML reports. The artifact is named after it
     default: lockstep-report
+  features:
+    description: Cargo features to build Lockstep with, of containers and fdb. fdb needs libfdb_c on the runner
+    default: ""
 
 runs:
   using: composite
   steps:
-    - id: source
+    - id: names
       shell: bash
-      run: |
-        cd "$GITHUB_ACTION_PATH"
-        digest=$(find Cargo.* ci conformance impl model vectors -type f -print0 | sort -z | xargs -0 sha256sum | sha256sum)
-        echo "key=lockstep-${ImageOS:-$RUNNER_OS}-$RUNNER_ARCH-${digest%% *}" >> "$GITHUB_OUTPUT"
+      env:
+        FEATURES: ${{ inputs.features }}
+        REPORT: ${{ inputs.report }}
+      run: bash "$GITHUB_ACTION_PATH/ci/action/names.sh" >> "$GITHUB_OUTPUT"
     - id: cache
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@v6
       with:
         path: ${{ runner.temp }}/lockstep
-        key: ${{ steps.source.outputs.key }}
+        key: ${{ steps.names.outputs.cache }}
     - if: steps.cache.outputs.cache-hit != 'true'
       shell: bash
-      run: |
-        cd "$GITHUB_ACTION_PATH"
-        rustup toolchain install 1.100 --profile minimal --no-self-update
-        cargo +1.100 install --locked --force --path conformance --root "$RUNNER_TEMP/lockstep"
+      env:
+        FEATURES: ${{ inputs.features }}
+        RELEASE: ${{ github.server_url }}/${{ github.action_repository }}/releases/download/${{ github.action_ref }}
+      run: bash "$GITHUB_ACTION_PATH/ci/action/install.sh" "$RUNNER_TEMP/lockstep"
     # Saved here, since a job that fails its gate saves nothing at its end.
     - if: steps.cache.outputs.cache-hit != 'true'
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@v6
       with:
         path: ${{ runner.temp }}/lockstep
-        key: ${{ steps.source.outputs.key }}
+        key: ${{ steps.names.outputs.cache }}
     - shell: bash
       env:
         SUITE: ${{ inputs.suite }}
@@ -55,11 +58,11 @@ runs:
         KNOWN_FAILURES: ${{ inputs.known-failures }}
         OPTIONS: ${{ inputs.options }}
         REPORT: ${{ inputs.report }}
-      run: PATH="$RUNNER_TEMP/lockstep/bin:$PATH" bash "$GITHUB_ACTION_PATH/ci/action.sh"
+      run: PATH="$RUNNER_TEMP/lockstep/bin:$PATH" bash "$GITHUB_ACTION_PATH/ci/action/gate.sh"
     - if: ${{ !cancelled() }}
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v7
       with:
-        name: ${{ inputs.report }}
+        name: ${{ steps.names.outputs.artifact }}
         path: |
           ${{ inputs.report }}
           lockstep-failures

@@ -3,7 +3,7 @@
 #     docker build -f ci/server.Dockerfile -t lockstep-server .
 
 ARG RUST=rust:1.100-bookworm
-ARG FOUNDATIONDB=foundationdb/foundationdb:7.3.79
+ARG FOUNDATIONDB=foundationdb/foundationdb:7.3.78
 ARG BASE=debian:bookworm-slim
 
 FROM ${FOUNDATIONDB} AS foundationdb

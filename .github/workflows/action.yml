@@ -7,13 +7,13 @@ jobs:
   gate:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - uses: ./
         with:
           target: builtin
-          report: server-report
+          report: reports/server
       - uses: ./
         with:
           suite: check-client
           adapter: python3 ci/adapters/example-client.py
-          report: client-report
+          report: reports/client

@@ -40,7 +40,7 @@ function setInTransaction(Database $database, string $key, string $value, int $c
 function answer(Database $database, string $call, string ...$words): string
 {
     [$via, $chunkSize] = $call === 'set' ? array_splice($words, 0, 2) : [null, null];
-    [$key, $second] = [...array_map('bytes', $words), null];
+    [$key, $second, $third] = [...array_map('bytes', $words), null, null];
     $read = function (ReadTransaction $reader) use ($key): string {
         $value = $reader->getValueChunked($key);
         return $value === null ? 'missing' : 'value ' . word($value);
@@ -50,6 +50,10 @@ function answer(Database $database, string $call, string ...$words): string
         'atomic' => fn () => $database->setValueChunked($key, $second, (int) $chunkSize, true),
         'swap' => fn () => $database->setValueChunked($key, $second, (int) $chunkSize, false),
         'transaction' => fn () => setInTransaction($database, $key, $second, (int) $chunkSize),
+        'set-both' => fn () => $database->transact(function (Transaction $transaction) use ($key, $second, $third): void {
+            $transaction->setValueChunked($key, $third);
+            $transaction->setValueChunked($second, $third);
+        }),
         'get' => fn (): string => $database->transact($read),
         'snapshot' => fn (): string => $database->readTransact($read),
         'delete' => fn () => $database->deleteValueChunked($key),
@@ -69,7 +73,7 @@ require $argv[1];
 FoundationDB::apiVersion(730);
 $database = FoundationDB::open();
 
-echo "lockstep-chunks 1\n";
+echo "lockstep-chunks 1 set-both\n";
 while (($line = fgets(STDIN)) !== false) {
     try {
         echo answer($database, ...explode(' ', rtrim($line))), "\n";

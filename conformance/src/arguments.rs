@@ -71,9 +71,9 @@ pub struct Treatment {
     /// How long to wait for one reply [default: 5s for a server, 20s for a client, 60s for a chunk library]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub timeout: Option<Duration>,
-    /// 2.x for localzet Storage 2.x, whose length field leaves the header out, and which refuses objects
-    #[arg(long, value_name = "1.x|2.x", default_value_t)]
-    pub framing: Framing,
+    /// 2.x if the length field leaves the header out, as on localzet Server 7 [default: found out, or 1.x for a live server]
+    #[arg(long, value_name = "1.x|2.x")]
+    pub framing: Option<Framing>,
 }
 
 #[derive(Clone, Default, clap::Args)]

@@ -24,7 +24,7 @@ pub struct Call {
     /// Print PHP's serialized text, even where JSON could say the same
     #[arg(long)]
     php: bool,
-    /// 2.x for a server whose length field leaves the header out
+    /// 2.x if the length field leaves the header out, as on localzet Server 7
     #[arg(long, value_name = "1.x|2.x", default_value_t)]
     framing: Framing,
 }
@@ -35,7 +35,8 @@ impl Call {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (reply, has_applied) = runtime.block_on(self.ask())?;
         let is_terminal = std::io::stdout().is_terminal();
-        let json = reply.decode().ok().filter(|_| !self.php).and_then(|it| to_json(&it, is_terminal));
+        let json =
+            reply.decode().ok().filter(|_| !self.php).and_then(|it| to_json(&it, is_terminal));
         let mut shown = String::new();
         let bytes = match &json {
             // JSON leaves some control characters as they are.
@@ -55,8 +56,14 @@ impl Call {
 
     async fn ask(&self) -> Result<(Raw, bool)> {
         let (framing, largest) = (self.framing, self.framing.max_request_bytes());
-        let options = Options { framing, max_request_size: largest, max_reply_size: 2 * largest, ..Options::default() };
-        let (client, key) = (Client::with_options([&self.target], options)?, self.key.as_encoded_bytes());
+        let options = Options {
+            framing,
+            max_request_size: largest,
+            max_reply_size: 2 * largest,
+            ..Options::default()
+        };
+        let (client, key) =
+            (Client::with_options([&self.target], options)?, self.key.as_encoded_bytes());
         let has_applied = match (&*self.command, &self.arguments[..]) {
             ("get", []) => match client.get(key).await? {
                 Some(value) => return Ok((value, true)),
@@ -65,7 +72,10 @@ impl Call {
             ("set", [new]) => client.set(key, &value(new)?).await.map(|()| true)?,
             ("add", [new]) => client.add(key, &value(new)?).await?,
             ("increment", step @ ([] | [_])) => {
-                let step = match step.first().map_or(Ok(Value::Int(1)), |it| anyhow::Ok(value(it)?.decode()?))? {
+                let step = match step
+                    .first()
+                    .map_or(Ok(Value::Int(1)), |it| anyhow::Ok(value(it)?.decode()?))?
+                {
                     Value::Int(int) => Number::Int(int),
                     Value::Float(float) => Number::Float(float),
                     _ => bail!("the step must be a number"),

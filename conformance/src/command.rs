@@ -56,9 +56,9 @@ pub enum Command {
         /// How long the adapter may take to start, and to answer one call [default: 20s]
         #[arg(long, value_name = "TIME", value_parser = parse_time)]
         timeout: Option<Duration>,
-        /// 2.x for a client of localzet Storage 2.x, whose length field leaves the header out
-        #[arg(long, value_name = "1.x|2.x", default_value_t)]
-        framing: Framing,
+        /// 2.x if the length field leaves the header out, as on localzet Server 7 [default: 1.x]
+        #[arg(long, value_name = "1.x|2.x")]
+        framing: Option<Framing>,
         /// The command that starts the client's adapter [default: the one for lockstep-client]
         #[arg(last = true, value_name = "ADAPTER")]
         adapter: Vec<String>,

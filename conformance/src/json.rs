@@ -16,14 +16,16 @@ pub fn from_json(text: &[u8]) -> serde_json::Result<Value> {
 /// JSON that [`from_json`] reads back as `value`, if there is any.
 pub fn to_json(value: &Value, is_pretty: bool) -> Option<String> {
     let value = Encoded(value, 0);
-    if is_pretty { serde_json::to_string_pretty(&value) } else { serde_json::to_string(&value) }.ok()
+    if is_pretty { serde_json::to_string_pretty(&value) } else { serde_json::to_string(&value) }
+        .ok()
 }
 
 struct Encoded<'v>(&'v Value, usize);
 
 impl serde::Serialize for Encoded<'_> {
     fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        let text = |bytes: &[u8]| String::from_utf8(bytes.into()).map_err(serde::ser::Error::custom);
+        let text =
+            |bytes: &[u8]| String::from_utf8(bytes.into()).map_err(serde::ser::Error::custom);
         match self.0 {
             Value::Null => out.serialize_unit(),
             Value::Bool(flag) => out.serialize_bool(*flag),
@@ -92,6 +94,9 @@ impl<'de> de::Visitor<'de> for Visitor {
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
         let entries = std::iter::from_fn(|| entries.next_entry::<String, Decoded>().transpose());
-        entries.map(|it| it.map(|(key, item)| (key, item.0))).collect::<Result<Vec<_>, _>>().map(Value::map)
+        entries
+            .map(|it| it.map(|(key, item)| (key, item.0)))
+            .collect::<Result<Vec<_>, _>>()
+            .map(Value::map)
     }
 }

@@ -17,7 +17,10 @@ pub fn client(adapter: Vec<String>, options: &Options) -> Result<Target> {
     let (suite, own) = ("check-client", std::env::current_exe()?.display().to_string());
     let subject =
         Subject { suite, name: "lockstep-client".to_owned(), command: vec![suite.to_owned()] };
-    Ok(Target::Client(subject, vec![own, BUILTIN_ADAPTER.to_owned(), options.framing.to_string()]))
+    Ok(Target::Client(
+        subject,
+        vec![own, BUILTIN_ADAPTER.to_owned(), options.framing.unwrap_or_default().to_string()],
+    ))
 }
 
 pub fn judge(

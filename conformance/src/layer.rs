@@ -3,6 +3,7 @@
 use anyhow::Result;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
+use lockstep_chunks::limits::VALUE_BYTES;
 use lockstep_chunks::{
     Database, Engine, Error, Faulty, Isolation, Memory, Mode, OnUnknown, Transaction, read_range,
 };
@@ -70,6 +71,15 @@ impl<E: Engine> Layer<E> {
                     Via::Transaction => self.transact(in_transaction).await,
                     _ => self.0.set_with_chunk_size(key, value, chunk_size, mode).await.map(done),
                 }
+            }
+            Call::SetBoth { keys, value } => {
+                self.transact(async |transaction| {
+                    for key in keys {
+                        lockstep_chunks::set(transaction, key, value, VALUE_BYTES).await?;
+                    }
+                    Ok(Answer::Ok)
+                })
+                .await
             }
             Call::Get { key, snapshot: true } => self.0.get(key).await.map(found),
             Call::Get { key, .. } => {

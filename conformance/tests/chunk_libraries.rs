@@ -29,6 +29,12 @@ impl LibraryClient for Model {
             Call::Set { key, value, chunk_size, via } => {
                 model::set(rows, key, value, *chunk_size, via.mode()).map(|()| Answer::Ok)
             }
+            Call::SetBoth { value, .. } if 2 * value.len() > 10_000_000 => {
+                Ok(Answer::Error(String::new()))
+            }
+            Call::SetBoth { keys, value } => (keys.iter())
+                .try_for_each(|key| model::set(rows, key, value, 100_000, model::Mode::Atomic))
+                .map(|()| Answer::Ok),
             Call::Get { key, .. } => {
                 model::get(rows, key).map(|value| value.map_or(Answer::Missing, Answer::Value))
             }

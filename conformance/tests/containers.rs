@@ -1,5 +1,5 @@
 //! Container targets, the matrix and fault runs, through the command line. Those that start
-//! containers need the feature `containers`, and images named in `LOCKSTEP_SERVER_IMAGE` and `LOCKSTEP_FDB_IMAGE`.
+//! containers need Docker, and images named in `LOCKSTEP_SERVER_IMAGE` and `LOCKSTEP_FDB_IMAGE`.
 
 mod support;
 
@@ -44,8 +44,10 @@ fn without_docker() -> Result<(), Failed> {
     let folder = tempfile::tempdir()?;
     let nowhere = format!("unix://{}/docker.sock", folder.path().display());
     let run = |line| spawn(line, &[("DOCKER_HOST", &nowhere)]);
-    let cause =
-        if cfg!(feature = "containers") { "cannot reach Docker" } else { "--features containers" };
+    let cause = "cannot reach Docker";
+    // It is refused by its name, and never asked.
+    let remote = spawn("check image:some-server", &[("DOCKER_HOST", "ssh://builder.invalid")]);
+    expect(remote, 2, &["need Docker on this machine"]);
     expect(run("check image:some-server"), 2, &[cause]);
     expect(run("faults some-server"), 2, &[cause]);
     expect(
@@ -59,6 +61,14 @@ fn without_docker() -> Result<(), Failed> {
         &["- Rust, memory, check: NOT RUN", cause],
     );
     Ok(())
+}
+
+fn a_server_in_a_container_is_judged(server: &str, _: &str) {
+    expect_and_nothing_left(
+        spawn(&format!("check image:{server} --filter basic"), &[]),
+        0,
+        &["conforms"],
+    );
 }
 
 fn a_failed_start_is_explained_and_leaves_nothing(server: &str, _: &str) {
@@ -117,28 +127,31 @@ fn main() {
     let [server, fdb] = ["LOCKSTEP_SERVER_IMAGE", "LOCKSTEP_FDB_IMAGE"]
         .map(|name| std::env::var(name).unwrap_or_default());
     let mut trials = vec![Trial::test("without_docker", without_docker)];
-    for (name, test) in [
+    let tests: [(_, fn(&str, &str), _); _] = [
+        ("a_server_in_a_container_is_judged", a_server_in_a_container_is_judged, false),
         (
             "a_failed_start_is_explained_and_leaves_nothing",
-            a_failed_start_is_explained_and_leaves_nothing as fn(&str, &str),
+            a_failed_start_is_explained_and_leaves_nothing,
+            false,
         ),
+        ("no_container_outlives_a_killed_runner", no_container_outlives_a_killed_runner, false),
         (
             "the_cluster_store_answers_as_the_memory_store",
             the_cluster_store_answers_as_the_memory_store,
+            true,
         ),
         (
             "ports_are_on_loopback_and_an_interruption_leaves_nothing",
             ports_are_on_loopback_and_an_interruption_leaves_nothing,
+            true,
         ),
-        ("no_container_outlives_a_killed_runner", no_container_outlives_a_killed_runner),
-        ("a_short_fault_run_passes", a_short_fault_run_passes),
-    ] {
-        let kind = if !cfg!(feature = "containers") || server.is_empty() {
-            "needs the feature containers and LOCKSTEP_SERVER_IMAGE"
-        } else if fdb.is_empty() && name != "no_container_outlives_a_killed_runner" {
-            "needs LOCKSTEP_FDB_IMAGE"
-        } else {
-            ""
+        ("a_short_fault_run_passes", a_short_fault_run_passes, true),
+    ];
+    for (name, test, needs_fdb) in tests {
+        let kind = match (&*server, &*fdb) {
+            ("", _) => "needs Docker and LOCKSTEP_SERVER_IMAGE",
+            (_, "") if needs_fdb => "needs LOCKSTEP_FDB_IMAGE",
+            _ => "",
         };
         let (server, fdb) = (server.clone(), fdb.clone());
         let run = move || {

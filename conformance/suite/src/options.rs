@@ -31,8 +31,8 @@ pub struct Options {
     /// How long to wait for one reply: by default 5 s for a server, 20 s for a client and 60 s
     /// for a chunk library.
     pub timeout: Option<Duration>,
-    /// What a server or a client speaks.
-    pub framing: Framing,
+    /// What a server or a client speaks. Without it, 1.x, unless a disposable server turns out to speak 2.x.
+    pub framing: Option<Framing>,
     /// Soak: go on with the generated and concurrent cases for this long in all.
     pub duration: Option<Duration>,
     /// Give up on the generated histories after this long. The target could then not be judged.
@@ -56,7 +56,7 @@ impl Default for Options {
             update_known_failures: false,
             disposable: false,
             timeout: None,
-            framing: Framing::V1,
+            framing: None,
             duration: None,
             time_limit: None,
             shrink_time: Duration::from_secs(10),

@@ -37,6 +37,7 @@ zoo! {
     DeleteClearsSuffixes: delete_clears_suffixes caught by "spec",
     CorruptedReadsAsMissing: corrupted_reads_as_missing caught by "spec",
     SnapshotReadsOneChunk: snapshot_reads_one_chunk caught by "spec",
+    CommitsEachWrite: commits_each_write caught by "chunk-limit.transaction",
     ChunkSizeIsIgnored: chunk_size_is_ignored caught by "value",
     ZeroChunksAreHoles: zero_chunks_are_holes caught by "value",
     EqualChunksAreStoredOnce: equal_chunks_are_stored_once caught by "generated/calls",
@@ -105,6 +106,10 @@ impl LibraryClient for Flawed {
             Ok(match call {
                 Call::Set { key, value, chunk_size, via } => {
                     self.set(key, value, *chunk_size, *via).await
+                }
+                Call::SetBoth { keys, value } if self.flaw == Flaw::CommitsEachWrite => {
+                    self.set(&keys[0], value, 100_000, Via::Atomic).await;
+                    self.set(&keys[1], value, 100_000, Via::Atomic).await
                 }
                 Call::Get { key, snapshot } => self.get(key, *snapshot).await,
                 Call::Delete { key } => self.delete(key).await,

@@ -19,6 +19,17 @@ fn a_target_with_the_other_framing_fails_once_and_the_option_is_named() {
 }
 
 #[test]
+fn a_disposable_target_needs_no_option_unless_the_framing_is_to_be_held() {
+    let (folder, server) = (Folder::new(), BackgroundServer::start_framed(Framing::V2).unwrap());
+    let (address, options) =
+        (server.address().to_string(), ["--disposable", "--filter", "basic", "--timeout", "2s"]);
+    let check = [&["check", &address], &options[..]].concat();
+    folder.expect(&check, 0, "as on localzet Server 7");
+    folder.expect(&[&check[..], &["--framing", "1.x"]].concat(), 1, "pass --framing 2.x");
+    folder.expect(&[&["diff", "builtin", &address], &options[..]].concat(), 0, "");
+}
+
+#[test]
 fn each_kind_of_case_runs_in_the_2x_framing() {
     let server = BackgroundServer::start_framed(Framing::V2).unwrap();
     let filter = "basic,framing,ping,split,generated/sequences,concurrent/cas";

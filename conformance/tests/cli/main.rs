@@ -3,6 +3,7 @@
 mod action;
 mod bench;
 mod broken_targets;
+mod call;
 mod diff;
 mod export;
 mod findings;

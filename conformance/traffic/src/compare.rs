@@ -52,7 +52,16 @@ pub(super) struct Terms<'t> {
 impl<'c, S: Connector> Comparison<'c, S> {
     pub fn new(server: S, terms: Terms<'c>, findings: &'c mut Findings) -> Self {
         let (connections, batch) = Default::default();
-        Comparison { server, terms, findings, connections, batch, batch_bytes: 0, hangs: 0, made_up: None }
+        Comparison {
+            server,
+            terms,
+            findings,
+            connections,
+            batch,
+            batch_bytes: 0,
+            hangs: 0,
+            made_up: None,
+        }
     }
 
     pub fn findings(&self) -> &Findings {
@@ -65,8 +74,11 @@ impl<'c, S: Connector> Comparison<'c, S> {
         let key = given.filter(|given| given.value == UNSEEN).map(|given| given.key.to_vec());
         // It has served its one request. If it stayed, it would pass for the application's data.
         let is_left = |_: &Vec<u8>| matches!(entry.reply.as_deref(), Some(FALSE));
-        let removal = std::mem::replace(&mut self.made_up, key).filter(is_left).map(|key| {
-            Entry { request: stock::delete(&key).into(), reply: Some(TRUE.into()), is_given: true, ..entry }
+        let removal = std::mem::replace(&mut self.made_up, key).filter(is_left).map(|key| Entry {
+            request: stock::delete(&key).into(),
+            reply: Some(TRUE.into()),
+            is_given: true,
+            ..entry
         });
         let is_waiting = self.made_up.is_some() || removal.is_some();
         self.queue(entry, is_waiting)?;
@@ -84,7 +96,11 @@ impl<'c, S: Connector> Comparison<'c, S> {
         let has_reply = entry.reply.is_some();
         self.batch.push(entry);
         let is_due = is_refused || self.batch_bytes >= BATCH_BYTES;
-        if !is_waiting && (is_due || has_reply && !self.terms.is_pipelined) { self.flush() } else { Ok(()) }
+        if !is_waiting && (is_due || has_reply && !self.terms.is_pipelined) {
+            self.flush()
+        } else {
+            Ok(())
+        }
     }
 
     /// Plays the entries that wait.

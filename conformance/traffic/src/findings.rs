@@ -203,18 +203,25 @@ impl Findings {
     fn explain(&self, entry: &Entry<'_>, key: Option<KeyId>, due: &[u8], event: &Event) -> Failure {
         let namespace = &Namespace::fresh();
         let expectation = Expectation::Reply(due.to_vec());
-        let mut failure = Failure::new(summary(&[&expectation], event, &subject(Some(&entry.request))));
+        let mut failure =
+            Failure::new(summary(&[&expectation], event, &subject(Some(&entry.request))));
         let mut printer = Printer::new(namespace);
         let (leading, is_whole) = self.leading_to(key);
-        failure.exchange.extend((!is_whole).then(|| Turn::remark("(earlier requests for this key are not shown)")));
+        failure.exchange.extend(
+            (!is_whole).then(|| Turn::remark("(earlier requests for this key are not shown)")),
+        );
         if let Some(modelled) = modelled(&leading, is_whole, entry) {
             let target = if self.file.is_some() { "the target" } else { "the shadow" };
             if modelled == due {
-                failure = failure.detail("model", format!("agrees with the recorded server, so {target} left it"));
+                failure = failure.detail(
+                    "model",
+                    format!("agrees with the recorded server, so {target} left it"),
+                );
             } else if matches!(event, Event::Reply(reply) if *reply == modelled) {
                 let did = if entry.is_refused() { "refused" } else { "gave a wrong reply to" };
                 let request = subject(Some(&entry.request));
-                failure.summary = format!("the recorded server {did} {request}; {target} agrees with the model");
+                failure.summary =
+                    format!("the recorded server {did} {request}; {target} agrees with the model");
             }
         }
         for earlier in leading {
@@ -239,7 +246,8 @@ impl Findings {
         for (_, entry) in on_key.take(SHOWN_ENTRIES) {
             entries.push(entry);
             let command = decoder.decode(&entry.request).map(|request| request.command);
-            is_whole = matches!(command, Ok(Command::Set(_) | Command::Delete)) && !entry.is_refused();
+            is_whole =
+                matches!(command, Ok(Command::Set(_) | Command::Delete)) && !entry.is_refused();
             if is_whole {
                 break;
             }

@@ -45,8 +45,9 @@ pub(super) fn run(
         last_warning,
     });
     LocalSet::new().block_on(&runtime, async {
-        let listener =
-            Listener::bind_with_mode(listen, socket_mode).await.with_context(|| format!("cannot listen on {listen}"))?;
+        let listener = Listener::bind_with_mode(listen, socket_mode)
+            .await
+            .with_context(|| format!("cannot listen on {listen}"))?;
         proxy.console.listening(listener.address());
         let mut relays = JoinSet::new();
         tokio::select! {

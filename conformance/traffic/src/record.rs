@@ -75,7 +75,8 @@ pub fn record(
     treatment: &Options,
     ready: impl Fn(&Address) + Send,
 ) -> Result<Recorded> {
-    let (timeout, framing) = (treatment.timeout.unwrap_or(TIMEOUT), treatment.framing);
+    let (timeout, framing) =
+        (treatment.timeout.unwrap_or(TIMEOUT), treatment.framing.unwrap_or_default());
     let start_run = |shadow: &ServerSpec| {
         let name = format!("{}, as a shadow of {}", shadow.name, spec.name);
         let command = options
@@ -178,7 +179,7 @@ impl Passed {
             let other = framing.other();
             recorded
                 .summary
-                .push(format!("a client speaks localzet Storage {other}; pass --framing {other}"));
+                .push(format!("a client has the other framing; pass --framing {other}"));
             recorded.is_incomplete = true;
         }
     }

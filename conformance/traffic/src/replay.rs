@@ -80,7 +80,8 @@ impl<'f> Recording<'f> {
         findings: &mut Findings,
         run: &Run,
     ) -> Result<Option<Verdict>> {
-        let (timeout, framing) = (run.options.timeout.unwrap_or(TIMEOUT), run.options.framing);
+        let (timeout, framing) =
+            (run.options.timeout.unwrap_or(TIMEOUT), run.options.framing.unwrap_or_default());
         let stop = &|| interrupt::requested().then_some("interrupted");
         let terms = Terms { timeout, framing, is_pipelined: !one_by_one, stop };
         let (mut comparison, mut shown) =

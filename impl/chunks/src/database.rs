@@ -23,7 +23,8 @@ pub struct Options {
     pub timeout: Duration,
     /// How often one transaction is retried. Default: 100.
     pub retries: u32,
-    /// The pause before a retry is random, up to a bound that doubles from 2 ms to this. Default: 250 ms.
+    /// The pause after a conflict is random, up to a bound that doubles from 2 ms to this. Default: 250 ms.
+    /// A cluster in trouble gets the longer pauses of FoundationDB's own client.
     pub longest_backoff: Duration,
     /// How often a swap is staged again after another write to the key has removed it. Default: 16.
     pub restarts: u32,

@@ -68,6 +68,11 @@ pub trait Transaction: Send + Sync {
         Ok(())
     }
 
+    /// Makes the commit fail if `key` has been written since this transaction's read version.
+    fn depend_on(&self, key: &[u8]) -> impl Future<Output = Result<(), EngineError>> + Send {
+        async { self.get(key, Isolation::Serializable).await.map(drop) }
+    }
+
     /// Sets one key. A key or value out of bounds fails later reads and the commit.
     fn set(&self, key: &[u8], value: &[u8]);
 
@@ -159,19 +164,54 @@ impl EngineError {
 
     /// Whether a new transaction may succeed where this one failed.
     pub fn is_transient(self) -> bool {
-        self.is_transient_refusal() || matches!(self.0, 1021 | 1031 | 1039)
+        self.retry().is_some() || self == Self::TIMED_OUT
     }
 
     /// Whether a commit that failed so may have been applied all the same. Codes from 2000 to 2999
-    /// are the client's own refusals; of any code not known here, the worst is assumed.
+    /// are the client's own refusals; of any code not known to be one, the worst is assumed.
     pub fn may_have_committed(self) -> bool {
-        !self.is_transient_refusal() && !(2000..3000).contains(&self.0)
+        self.retry() != Some(Retry::NotCommitted) && !(2000..3000).contains(&self.0)
     }
 
-    /// The codes that `fdb_error_predicate` calls retryable and not committed.
-    fn is_transient_refusal(self) -> bool {
-        matches!(self.0, 1007 | 1009 | 1020 | 1037 | 1038 | 1042 | 1051 | 1078 | 1079 | 1213 | 1223)
+    /// The bound that FoundationDB's own client lets its pause grow to, if the cluster is in trouble.
+    /// `None` where only this transaction was unlucky.
+    pub(crate) fn longest_pause(self) -> Option<Duration> {
+        match self.0 {
+            1007 | 1009 | 1020 => None,
+            // A proxy is out of memory.
+            1042 | 1078 => Some(Duration::from_secs(30)),
+            _ => Some(Duration::from_secs(1)),
+        }
     }
+
+    fn retry(self) -> Option<Retry> {
+        cfg_select! {
+            feature = "fdb" => {
+                let error = foundationdb::FdbError::from_code(self.0);
+                let retry = if error.is_maybe_committed() { Retry::MaybeCommitted } else { Retry::NotCommitted };
+                error.is_retryable().then_some(retry)
+            }
+            _ => self.retry_in_7_3(),
+        }
+    }
+
+    /// What `fdb_error_predicate` says, for a build without the client library.
+    #[cfg(any(test, not(feature = "fdb")))]
+    fn retry_in_7_3(self) -> Option<Retry> {
+        match self.0 {
+            1021 | 1039 => Some(Retry::MaybeCommitted),
+            1007 | 1009 | 1020 | 1037 | 1038 | 1042 | 1051 | 1078 | 1213 | 1223 => {
+                Some(Retry::NotCommitted)
+            }
+            _ => None,
+        }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+enum Retry {
+    NotCommitted,
+    MaybeCommitted,
 }
 
 impl fmt::Display for EngineError {
@@ -189,10 +229,33 @@ impl fmt::Display for EngineError {
             Self(1038) => "the database is locked",
             Self(1515) => "no such cluster file",
             Self(2104) => "the cluster file holds no valid connection string",
-            Self(code) => return write!(f, "FoundationDB error {code}"),
+            #[cfg(feature = "fdb")]
+            Self(code) => foundationdb::FdbError::from_code(code).message(),
+            #[cfg(not(feature = "fdb"))]
+            Self(_) => "the database failed",
         };
         write!(f, "{meaning} (FoundationDB error {})", self.0)
     }
 }
 
 impl std::error::Error for EngineError {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_blob_request_is_not_known_to_be_harmless() {
+        assert!(!EngineError(1079).is_transient() && EngineError(1079).may_have_committed());
+    }
+
+    #[test]
+    #[cfg_attr(not(feature = "fdb"), ignore = "needs the feature fdb")]
+    fn the_client_library_decides_on_retries_and_explains_its_codes() {
+        for error in (1000..7000).map(EngineError) {
+            assert_eq!(error.retry(), error.retry_in_7_3(), "{error}");
+        }
+        let message = "Commit proxy commit memory limit exceeded (FoundationDB error 1042)";
+        assert_eq!(EngineError(1042).to_string(), message);
+    }
+}

@@ -15,6 +15,11 @@ pub enum Error {
         /// The limit.
         max_size: usize,
     },
+    /// The value was staged, but took too long to read back. Holds its length.
+    #[error(
+        "a value of {0} bytes in chunks of this size cannot be read from this cluster well within a transaction's five seconds"
+    )]
+    Unreadable(usize),
     /// The stored rows are not those of a value. A set or a delete repairs the key.
     #[error("the stored value is corrupted: {0}")]
     Corrupted(#[from] Corruption),

@@ -11,9 +11,10 @@ use std::time::Duration;
 use bytes::Bytes;
 pub use foundationdb;
 use foundationdb::api::{FdbApiBuilder, NetworkAutoStop, NetworkBuilder};
-use foundationdb::options::{NetworkOption, StreamingMode, TransactionOption};
+use foundationdb::options::{ConflictRangeType, NetworkOption, StreamingMode, TransactionOption};
 use foundationdb::{FdbError, RangeOption};
 
+use crate::engine::key_after;
 use crate::{Engine, EngineError, Isolation, Page, Row, Transaction};
 
 /// A connection to a cluster, shared by its clones.
@@ -106,6 +107,11 @@ impl Transaction for foundationdb::Transaction {
 
     fn promise_reads_first(&self) -> Result<(), EngineError> {
         Ok(self.set_option(TransactionOption::ReadYourWritesDisable)?)
+    }
+
+    /// This costs no round trip.
+    async fn depend_on(&self, key: &[u8]) -> Result<(), EngineError> {
+        Ok(self.add_conflict_range(key, &key_after(key), ConflictRangeType::Read)?)
     }
 
     fn set(&self, key: &[u8], value: &[u8]) {

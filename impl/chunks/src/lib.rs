@@ -1,4 +1,4 @@
-//! Values of any size on FoundationDB, stored in the `FDBCK1` format of fdb-php.
+//! Large values on FoundationDB, stored in the `FDBCK1` format of fdb-php.
 //!
 //! [`Database`] runs each call in transactions of its own. The functions [`get`], [`get_snapshot`],
 //! [`set`] and [`delete`] work inside a transaction of the caller's. Both run on any [`Engine`]:
@@ -41,4 +41,4 @@ pub use read::{Reading, get, get_at_most, get_snapshot};
 pub use retry::{Attempts, OnUnknown};
 pub use staged::Staged;
 pub use sweep::Swept;
-pub use write::{Write, delete, delete_unchecked, set};
+pub use write::{Write, delete, delete_unchecked, fence, set};

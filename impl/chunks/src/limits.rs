@@ -8,6 +8,8 @@ pub const VALUE_BYTES: usize = 100_000;
 pub const TRANSACTION_BYTES: usize = 10_000_000;
 /// The longest value that an atomic write takes.
 pub const ATOMIC_BYTES: usize = 8_000_000;
+/// The longest value that a swap takes. A read is one transaction, which lasts five seconds.
+pub const SWAP_BYTES: usize = 500_000_000;
 
 /// A page of a range read ends with the row that reaches this size.
 pub(crate) const PAGE_BYTES: usize = 80_000;

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use rpds::RedBlackTreeMapSync;
 
 use self::ranges::Ranges;
-use self::transaction::MemoryTransaction;
+use self::transaction::{MemoryTransaction, Pending};
 use crate::limits::VERSIONS_PER_SECOND;
 use crate::{Engine, EngineError, Row};
 
@@ -28,6 +28,8 @@ struct State {
     now: Snapshot,
     /// What the latest commits wrote, oldest first.
     written: VecDeque<Ranges>,
+    is_next_commit_late: bool,
+    late: Vec<Pending>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -46,6 +48,17 @@ impl Memory {
     /// Lets time pass, for the age of transactions and of claims.
     pub fn advance(&self, time: Duration) {
         self.state().now.version += (time.as_secs_f64() * VERSIONS_PER_SECOND) as i64;
+    }
+
+    /// Makes the next commit that writes time out, and stay on its way until [`Memory::deliver`].
+    pub fn delay_next_commit(&self) {
+        self.state().is_next_commit_late = true;
+    }
+
+    /// Lets the commits that have timed out arrive, and says what became of each.
+    pub fn deliver(&self) -> Vec<Result<(), EngineError>> {
+        let mut state = self.state();
+        std::mem::take(&mut state.late).into_iter().map(|pending| state.commit(pending)).collect()
     }
 
     /// Everything that is stored, in key order.

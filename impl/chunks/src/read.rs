@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::engine::key_after;
 use crate::layout::{Keys, Metadata};
@@ -98,6 +98,19 @@ impl<'a, T: Transaction> Reading<'a, T> {
         }
         Ok(assembly.finish()?)
     }
+}
+
+/// Fetches the chunks of a generation that need not be active, as a read does, and drops them.
+pub(crate) async fn fetch_chunks(
+    transaction: &impl Transaction,
+    keys: Keys<'_>,
+    metadata: Metadata,
+) -> Result<(), EngineError> {
+    stream::iter(pieces(keys, metadata, 0, keys.generation(metadata.generation)))
+        .map(|piece| read_piece(transaction, piece, Isolation::Snapshot))
+        .buffered(CONCURRENT_READS)
+        .try_for_each(|_| std::future::ready(Ok(())))
+        .await
 }
 
 /// A part of the active generation that one page is expected to cover.

@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 use crate::{Engine, EngineError, Error, Options, Transaction};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(2);
+/// Where the pauses of FoundationDB's own client start.
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
 
 /// What to do when a commit may or may not have been applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +46,10 @@ pub struct Attempts<'a, E> {
     options: &'a Options,
     retries_left: u32,
     backoff: Duration,
+    /// Takes the place of `backoff` while the cluster is in trouble.
+    pause: Duration,
+    /// The last error that was retried, other than a timeout.
+    cause: Option<EngineError>,
     unknown: Option<EngineError>,
 }
 
@@ -56,6 +62,8 @@ impl<'a, E: Engine> Attempts<'a, E> {
             options,
             retries_left: options.retries,
             backoff: FIRST_BACKOFF,
+            pause: FIRST_PAUSE,
+            cause: None,
             unknown: None,
         }
     }
@@ -99,7 +107,10 @@ impl<'a, E: Engine> Attempts<'a, E> {
                 if error.is_transient() && self.retries_left > 0 && !self.time_left().is_zero() =>
             {
                 self.retries_left -= 1;
-                self.engine.back_off(self.backoff.min(self.time_left())).await;
+                self.cause = Some(error).filter(|it| *it != EngineError::TIMED_OUT).or(self.cause);
+                let wait = error.longest_pause().map_or(self.backoff, |most| self.pause.min(most));
+                self.engine.back_off(wait.min(self.time_left())).await;
+                self.pause = self.pause.saturating_mul(2);
                 self.backoff = (self.backoff * 2).min(self.options.longest_backoff);
                 Ok(None)
             }
@@ -113,7 +124,12 @@ impl<'a, E: Engine> Attempts<'a, E> {
     }
 
     fn give_up(&self, error: Error) -> Error {
-        self.unknown.map_or(error, Error::OutcomeUnknown)
+        match (self.unknown, error, self.cause) {
+            (Some(unknown), ..) => Error::OutcomeUnknown(unknown),
+            // The last attempt only had what time the others left it.
+            (_, Error::Engine(EngineError::TIMED_OUT), Some(cause)) => cause.into(),
+            (_, error, _) => error,
+        }
     }
 
     fn time_left(&self) -> Duration {

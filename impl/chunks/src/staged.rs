@@ -5,13 +5,21 @@
 //! claims. So a writer that has been overtaken can add nothing and publish nothing.
 
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
 
 use crate::layout::{Claim, Keys, Metadata, bounds};
 use crate::occupancy::Occupancy;
+use crate::read::fetch_chunks;
 use crate::retry::transact;
-use crate::{Database, Engine, Error, Isolation, OnUnknown, Transaction, Write};
+use crate::{Database, Engine, EngineError, Error, Isolation, OnUnknown, Transaction, Write};
+
+/// A value that costs more than this to write is read back before it is published.
+const SURELY_READABLE_COST: usize = 16_000_000;
+/// Half of a transaction's life, so that a reader still succeeds on a worse day.
+const READ_BACK_TIME: Duration = Duration::from_millis(2500);
+const READ_BACK_TRIES: u32 = 3;
 
 /// A value whose chunks are all stored, and that no reader sees yet. If it is dropped, the key's
 /// next write or a sweep removes them.
@@ -61,7 +69,7 @@ impl Staged {
 
 impl<E: Engine> Database<E> {
     /// Stores the chunks of `value` out of sight, so that a transaction of the caller's can
-    /// [publish](Staged::publish) a value of any size on a condition of its own. Returns `None` if
+    /// [publish](Staged::publish) a large value on a condition of its own. Returns `None` if
     /// another write to the key removed them on the way.
     pub async fn stage(
         &self,
@@ -129,7 +137,26 @@ impl<E: Engine> Database<E> {
             }
         }
         drop(groups);
+        if write.cost() > SURELY_READABLE_COST && !self.is_readable(&staged).await? {
+            transact!(self.attempts(OnUnknown::Retry), |transaction| staged
+                .discard(transaction)
+                .await)?;
+            return Err(Error::Unreadable(write.metadata.length as usize));
+        }
         Ok(Some(staged))
+    }
+
+    async fn is_readable(&self, staged: &Staged) -> Result<bool, Error> {
+        let (mut attempts, mut tries) = (self.attempts(OnUnknown::Report), 0);
+        while tries < READ_BACK_TRIES {
+            let (transaction, began) = (attempts.begin_reads_first()?, Instant::now());
+            match fetch_chunks(&transaction, Keys(&staged.key), staged.metadata).await {
+                Ok(()) if began.elapsed() <= READ_BACK_TIME => return Ok(true),
+                Ok(()) | Err(EngineError::TOO_OLD) => tries += 1,
+                Err(error) => _ = attempts.check::<()>(Err(error.into())).await?,
+            }
+        }
+        Ok(false)
     }
 
     /// Sets a new claim on `generation` and returns the claim's record.

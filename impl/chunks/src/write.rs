@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use crate::layout::{Keys, METADATA_BYTES, Metadata, bounds, packed_length};
 use crate::limits::{
-    ATOMIC_BYTES, KEY_BYTES, TRANSACTION_BYTES, VALUE_BYTES, clear_cost, overwrite_cost, set_cost,
+    ATOMIC_BYTES, KEY_BYTES, SWAP_BYTES, TRANSACTION_BYTES, VALUE_BYTES, clear_cost,
+    overwrite_cost, set_cost,
 };
 use crate::occupancy::Occupancy;
 use crate::{Error, InvalidArgument, Transaction};
@@ -45,7 +46,14 @@ pub async fn delete(transaction: &impl Transaction, key: &[u8]) -> Result<(), Er
     Ok(())
 }
 
-/// As [`delete`] with no read, for a caller none of whose keys is another followed by `00`.
+/// Keeps `transaction` from committing after a later write to the value under `key`. A commit that
+/// has timed out can still arrive, so call this before a write that has not read the value.
+pub async fn fence(transaction: &impl Transaction, key: &[u8]) -> Result<(), Error> {
+    // Every write and delete sets or clears the metadata.
+    Ok(transaction.depend_on(&Keys(key).metadata()).await?)
+}
+
+/// As [`delete`] with no read, for a caller none of whose keys is another followed by `00`. It needs a [`fence`].
 pub fn delete_unchecked(transaction: &impl Transaction, key: &[u8]) -> Result<(), Error> {
     transaction.clear(bounds(&Keys(key).check(1)?.namespace()));
     Ok(())
@@ -78,7 +86,7 @@ impl<'a> Write<'a> {
         value: &'a [u8],
         chunk_size: usize,
     ) -> Result<Self, Error> {
-        Self::checked(key, value, chunk_size, 1, usize::MAX)
+        Self::checked(key, value, chunk_size, 1, SWAP_BYTES)
     }
 
     fn checked(
@@ -118,7 +126,7 @@ impl<'a> Write<'a> {
             + self.value.len()
     }
 
-    /// As [`set`] with no read, for a caller none of whose keys is another followed by `00`.
+    /// As [`set`] with no read, for a caller none of whose keys is another followed by `00`. It needs a [`fence`].
     pub fn apply_unchecked(&self, transaction: &impl Transaction) {
         transaction.clear(bounds(&self.keys.namespace()));
         self.set_chunks(transaction, 0..self.metadata.count);

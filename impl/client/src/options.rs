@@ -24,7 +24,7 @@ pub struct Options {
     pub max_request_size: usize,
     /// How often [`Client::update`](crate::Client::update) tries. 64.
     pub update_attempts: u32,
-    /// [`Framing::V2`] for localzet Storage 2.x. [`Framing::V1`].
+    /// [`Framing::V2`] for a server on localzet Server 7. [`Framing::V1`].
     pub framing: Framing,
 }
 

@@ -162,10 +162,12 @@ impl<E: Engine + 'static> Successor for ChunkedStore<E> {
     const IS_DURABLE: bool = true;
 
     async fn is_empty(&self) -> Result<bool, Failure> {
-        let (range, mut attempts) = (self.0.layout.range(), self.0.database.attempts(OnUnknown::Retry));
+        let (range, mut attempts) =
+            (self.0.layout.range(), self.0.database.attempts(OnUnknown::Retry));
         loop {
             let transaction = attempts.begin()?;
-            let page = transaction.page(&range.start..&range.end, Some(2), Isolation::Snapshot).await;
+            let page =
+                transaction.page(&range.start..&range.end, Some(2), Isolation::Snapshot).await;
             if let Some(page) = attempts.check(page.map_err(Into::into)).await? {
                 return Ok(page.rows.iter().all(|row| row.key == self.0.layout.format_key()));
             }
@@ -173,7 +175,8 @@ impl<E: Engine + 'static> Successor for ChunkedStore<E> {
     }
 
     async fn remove_prefixed(&self, prefix: &[u8]) -> Result<(), Failure> {
-        let (start, mut attempts) = (self.0.layout.base_key(prefix), self.0.database.attempts(OnUnknown::Retry));
+        let (start, mut attempts) =
+            (self.0.layout.base_key(prefix), self.0.database.attempts(OnUnknown::Retry));
         loop {
             let transaction = attempts.begin()?;
             transaction.clear(&start..&[&start[..], b"\xff"].concat());

@@ -232,8 +232,9 @@ impl<S: Store, T: Stream> Connection<'_, S, T> {
     async fn relay_frames(&mut self, input: &[u8]) -> Result<usize, Ending> {
         let (mut done, settings) = (0, &self.shared.settings);
         let mut unread = input;
-        while let Some(payload) = (settings.framing.take_request_within(&mut unread, settings.max_frame))
-            .map_err(|length| Cause::Request(length.into()))?
+        while let Some(payload) =
+            (settings.framing.take_request_within(&mut unread, settings.max_frame))
+                .map_err(|length| Cause::Request(length.into()))?
         {
             let start = std::mem::replace(&mut done, input.len() - unread.len());
             if payload != PING {
@@ -246,7 +247,8 @@ impl<S: Store, T: Stream> Connection<'_, S, T> {
 
     async fn run_alone(&mut self, frame: Bytes) -> Result<(), Ending> {
         self.start_batch(frame.len());
-        let (store, payload, began) = (&self.shared.store, &frame[HEADER_BYTES..], self.shared.now_if_timed());
+        let (store, payload, began) =
+            (&self.shared.store, &frame[HEADER_BYTES..], self.shared.now_if_timed());
         let decode = || DECODER.with_borrow_mut(|decoder| decoder.decode(payload));
         let decoded = offload(frame.len(), decode).await;
         let is_relayed = store.is_relaying() && {

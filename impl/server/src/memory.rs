@@ -15,8 +15,8 @@ use hashbrown::HashTable;
 use lockstep_wire::{Command, Request};
 
 use self::entry::{Entry, Source};
-pub(crate) use self::meter::Full;
 pub use self::format::read_snapshot;
+pub(crate) use self::meter::Full;
 use self::meter::Meter;
 use self::snapshot::Snapshot;
 use crate::command::{Change, Reply, apply};
@@ -186,9 +186,9 @@ impl MemoryStore {
             // Waiting for one lock while holding another could deadlock.
             Some((hash, self.shards[shard].try_lock().ok()?))
         });
-        let likely = tables
-            .each_ref()
-            .map(|found| found.as_ref().and_then(|(hash, shard)| shard.table.iter_hash(*hash).next()));
+        let likely = tables.each_ref().map(|found| {
+            found.as_ref().and_then(|(hash, shard)| shard.table.iter_hash(*hash).next())
+        });
         let blocks = likely.map(|entry| entry.map_or(&[][..], Entry::block));
         std::hint::black_box(blocks.map(|block| (block.first().copied(), block.last().copied())));
     }

@@ -32,7 +32,13 @@ impl Metrics {
     }
 
     /// `per_unit` of what `histogram` counts make one unit of the metric.
-    pub(crate) fn histogram(&mut self, name: &str, help: &str, histogram: &Histogram, per_unit: f64) {
+    pub(crate) fn histogram(
+        &mut self,
+        name: &str,
+        help: &str,
+        histogram: &Histogram,
+        per_unit: f64,
+    ) {
         self.family(name, help, Some("histogram"));
         let bounds = histogram.bounds.iter().map(|bound| (*bound as f64 / per_unit).to_string());
         let mut count = 0;

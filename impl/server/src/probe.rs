@@ -44,9 +44,9 @@ impl Probe {
         let answer = tokio::time::timeout(TIMEOUT, ask).await.map_err(late)??;
         match Lexer::new(&answer).token() {
             _ if answer == reply::NULL => Ok(()),
-            Ok(Token::Scalar(Scalar::String(trouble))) => {
-                Err(io::Error::other(String::from_utf8_lossy(&trouble).replace(char::is_control, " ")))
-            }
+            Ok(Token::Scalar(Scalar::String(trouble))) => Err(io::Error::other(
+                String::from_utf8_lossy(&trouble).replace(char::is_control, " "),
+            )),
             _ => Err(io::Error::other("it gives a wrong reply")),
         }
     }

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::fmt::Display;
 use std::io::ErrorKind;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
 use lockstep_php::Scalar;
@@ -100,8 +100,12 @@ impl<S: Store> Server<S> {
         let accept_forever = async {
             loop {
                 match listener.accept().await {
-                    Ok(Accepted::Tcp(stream, peer)) => self.admit(stream, peer, &mut connections, &mut surplus),
-                    Ok(Accepted::Unix(stream, peer)) => self.admit(stream, peer, &mut connections, &mut surplus),
+                    Ok(Accepted::Tcp(stream, peer)) => {
+                        self.admit(stream, peer, &mut connections, &mut surplus)
+                    }
+                    Ok(Accepted::Unix(stream, peer)) => {
+                        self.admit(stream, peer, &mut connections, &mut surplus)
+                    }
                     Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
                     Err(error) => {
                         self.0.refusals.record(&"unknown", &Cause::Accept(error));
@@ -142,7 +146,9 @@ impl<S: Store> Server<S> {
             }
             let shared = Arc::clone(&self.0);
             // An error only means that the client has gone, or is no probe.
-            return surplus.push_back(connections.spawn(async move { _ = shared.answer_probe(stream).await }));
+            return surplus.push_back(
+                connections.spawn(async move { _ = shared.answer_probe(stream).await }),
+            );
         }
         self.0.accepted.fetch_add(1, Relaxed);
         self.0.connections.fetch_add(1, Relaxed);
@@ -217,7 +223,8 @@ impl<S: Store> Shared<S> {
 
     /// `is_seated` says whether the probe's own connection counts against the limit.
     pub async fn answer(&self, probe: Probe, is_seated: bool) -> Vec<u8> {
-        let troubles = if probe == Probe::Ready { self.troubles(is_seated).await } else { Vec::new() };
+        let troubles =
+            if probe == Probe::Ready { self.troubles(is_seated).await } else { Vec::new() };
         match troubles.is_empty() {
             true => reply::NULL.into(),
             false => Scalar::string(troubles.join("; ").as_bytes()).serialize(),
@@ -235,14 +242,19 @@ impl<S: Store> Shared<S> {
     /// Whether the limit is reached by the connections there are, less `spared` of them.
     fn crowding(&self, spared: u64) -> Option<Cause> {
         let limit = self.settings.max_connections;
-        (self.connections.load(Relaxed) - spared >= limit as u64).then_some(Cause::TooManyConnections(limit))
+        (self.connections.load(Relaxed) - spared >= limit as u64)
+            .then_some(Cause::TooManyConnections(limit))
     }
 
     async fn troubles(&self, is_seated: bool) -> Vec<String> {
         let mut troubles = self.store.troubles().await;
         troubles.extend(self.crowding(is_seated.into()).map(|cause| cause.to_string()));
         let in_flight = self.settings.max_in_flight;
-        troubles.extend(self.budget.is_spent().then(|| format!("the limit of {in_flight} bytes in flight is reached")));
+        troubles.extend(
+            self.budget
+                .is_spent()
+                .then(|| format!("the limit of {in_flight} bytes in flight is reached")),
+        );
         troubles.extend(self.stop.is_cancelled().then(|| "it is stopping".to_owned()));
         troubles
     }

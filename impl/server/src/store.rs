@@ -85,7 +85,11 @@ pub trait Successor: Store {
 }
 
 /// Runs a command on the server's own account, and gives its reply.
-pub(crate) async fn call(store: &impl Store, key: &[u8], command: Command<'_>) -> Result<Bytes, Failure> {
+pub(crate) async fn call(
+    store: &impl Store,
+    key: &[u8],
+    command: Command<'_>,
+) -> Result<Bytes, Failure> {
     let mut replies = Replies::default();
     store.execute(&[Request { key: key.into(), command }], &mut replies).await?;
     Ok(replies.into_payload())

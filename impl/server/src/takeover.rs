@@ -55,7 +55,8 @@ impl<S: Successor> Takeover<S> {
 
     /// Servers that share a store do not share their locks, so only the latest to start may go on.
     async fn require_ownership(&self) -> Result<(), Failure> {
-        let is_owner = Record::read(&self.store).await?.is_some_and(|it| it.owner == self.record.owner);
+        let is_owner =
+            Record::read(&self.store).await?.is_some_and(|it| it.owner == self.record.owner);
         Ok(is_owner.ok_or("another server on this store has carried on with the takeover")?)
     }
 
@@ -75,7 +76,8 @@ impl<S: Successor> Takeover<S> {
         }
         let command = request.map(|request| &request.command);
         // A `get` may well find those words.
-        let is_refusal = |answer: &[u8]| command != Some(&Command::Get) && reply::is_refusal(answer);
+        let is_refusal =
+            |answer: &[u8]| command != Some(&Command::Get) && reply::is_refusal(answer);
         // A fork's command may be answered more than once.
         let is_clean = |answer: &[u8]| command.is_some() && !is_refusal(answer);
         let answer = self.old.forward(payload, is_clean, deadline).await?;
@@ -89,7 +91,9 @@ impl<S: Successor> Takeover<S> {
     async fn settle(&self, request: &Request<'_>, deadline: Instant) -> Result<bool, Failure> {
         let fetch = async {
             let value = match self.old.fetch(&request.key, deadline).await {
-                Err(trouble) if trouble.is_final() && self.phase() == Phase::Ending => reply::NULL.into(),
+                Err(trouble) if trouble.is_final() && self.phase() == Phase::Ending => {
+                    reply::NULL.into()
+                }
                 value => value?,
             };
             self.progress.count_fetch(value != reply::NULL);
@@ -154,7 +158,9 @@ impl<S: Successor> Store for Takeover<S> {
         let ask_old = async {
             let (_open, mark) = (self.gate.read().await, KEY.as_bytes());
             match self.phase() {
-                Phase::Forwarding => self.old.forward(&get_request(mark), |_| true, deadline()).await.err(),
+                Phase::Forwarding => {
+                    self.old.forward(&get_request(mark), |_| true, deadline()).await.err()
+                }
                 Phase::Fetching => self.old.fetch(mark, deadline()).await.err(),
                 Phase::Ending | Phase::Done => None,
             }

@@ -346,3 +346,18 @@ async fn an_outage_closes_connections_and_needs_no_restart() {
     engine.unreachable.store(false, Relaxed);
     assert_eq!(ask(&server, &[get("k")]).await, [b"N;"]);
 }
+
+#[tokio::test]
+async fn a_write_that_timed_out_never_replaces_a_later_one() {
+    let engine = Arc::<Watched>::default();
+    let servers = [server(&engine, "").await, server(&engine, "").await];
+    for late in [set("k", b"i:1;"), request(|out| encode::delete(&text("k"), out))] {
+        for next in &servers {
+            engine.memory.delay_next_commit();
+            assert!(ask(&servers[0], std::slice::from_ref(&late)).await.is_empty());
+            assert_eq!(ask(next, &[set("k", b"i:2;")]).await, [TRUE]);
+            engine.memory.deliver();
+            assert_eq!(ask(next, &[get("k")]).await, [b"i:2;"]);
+        }
+    }
+}

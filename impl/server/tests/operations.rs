@@ -11,17 +11,9 @@ use std::process::Command;
 use std::time::Duration;
 
 use lockstep_wire::encode;
-use process::{BINARY, Process};
-use rustix::process::{Resource, Rlimit, prlimit};
-use support::{call, eventually, framed, get, reply, set, string};
-
-fn http(server: &Process, path: &str) -> String {
-    let (mut stream, mut text) =
-        (support::connect(server.started["metrics"].as_str().unwrap()), String::new());
-    write!(stream, "GET {path} HTTP/1.1\r\nHost: test\r\n\r\n").unwrap();
-    stream.read_to_string(&mut text).unwrap();
-    text
-}
+use process::{BINARY, Process, refuses};
+use rustix::process::{Resource, Rlimit, Signal, prlimit};
+use support::{call, cas, delete, eventually, framed, get, reply, set, string};
 
 fn is_healthy(address: &str) -> bool {
     let check = Command::new(BINARY).args(["--health-check", "--listen", address]).output();
@@ -102,34 +94,88 @@ fn sigterm_waits_no_longer_than_its_timeout() {
 }
 
 #[test]
-fn metrics_and_health() {
-    let server = Process::start("", "--metrics 127.0.0.1:0 --max-memory 1.5m --max-connections 2");
+fn metrics_count_commands_failures_times_and_sizes() {
+    let server = Process::start("", "--metrics 127.0.0.1:0 --max-memory 1.5m");
     let mut stream = server.connect();
-    call(&mut stream, &[set(1, b"i:1;"), set(2, b"i:1;"), get(1)].concat()).unwrap();
+    for request in [
+        set(1, b"i:1;"),
+        set(2, &string(100)),
+        get(1),
+        cas(1, b"i:2;", b"i:3;"),
+        cas(1, b"i:1;", b"i:3;"),
+    ] {
+        call(&mut stream, &request).unwrap();
+    }
     assert_eq!(call(&mut server.connect(), &set(3, &string(2_000_000))), None);
-    let metrics = http(&server, "/metrics");
-    for line in [
+    server.expect_metrics(&[
         "# TYPE lockstep_commands_total counter",
         "lockstep_commands_total{command=\"set\"} 2",
+        "lockstep_failed_cas_total 1",
+        "# TYPE lockstep_command_duration_seconds histogram",
+        "lockstep_command_duration_seconds_bucket{le=\"+Inf\"} 5",
+        "lockstep_value_size_bytes_bucket{le=\"64\"} 3",
+        "lockstep_value_size_bytes_bucket{le=\"256\"} 4",
+        "lockstep_value_size_bytes_sum 121",
         "lockstep_refusals_total{reason=\"store_full\"} 1",
         "lockstep_keys 2",
         "lockstep_stored_bytes_limit 1572864",
-    ] {
-        assert!(metrics.lines().any(|found| found == line), "{line} is not in {metrics}");
-    }
-    assert!(http(&server, "/").starts_with("HTTP/1.1 404"));
-    eventually(|| http(&server, "/health").starts_with("HTTP/1.1 200"));
-    eventually(|| is_healthy(server.address()));
+    ]);
+    assert!(server.http("/").starts_with("HTTP/1.1 404"));
+}
 
-    let mut last = server.connect();
-    eventually(|| {
-        call(&mut last, &get(1)).is_some() || {
-            last = server.connect();
-            false
+#[test]
+fn at_its_limits_it_is_alive_but_not_ready() {
+    let server = Process::start("", "--metrics 127.0.0.1:0 --max-memory 1m --max-connections 2");
+    let expect_trouble = |cause: &str| {
+        assert!(server.http("/health").starts_with("HTTP/1.1 200") && is_healthy(server.address()));
+        let page = server.http("/ready");
+        assert!(page.starts_with("HTTP/1.1 503") && page.contains(cause), "{page}");
+        refuses(&format!("--ready-check --listen {}", server.address()), cause);
+    };
+    let mut streams = vec![server.connect(), server.connect()];
+    streams.iter_mut().for_each(|stream| _ = call(stream, &get(1)).unwrap());
+    expect_trouble("the limit of 2 connections is reached");
+    let stored = (0..).take_while(|n| call(&mut streams[0], &set(*n, &string(300_000))).is_some());
+    assert_eq!(stored.count(), 3);
+    streams.remove(0);
+    expect_trouble("the store is full");
+    call(&mut streams[0], &delete(0)).unwrap();
+    eventually(|| server.http("/ready").starts_with("HTTP/1.1 200"));
+    let is_ready =
+        || process::command("", &format!("--ready-check --listen {}", server.address())).status();
+    eventually(|| is_ready().unwrap().success());
+}
+
+#[test]
+fn the_signals_of_reload_scripts_are_logged_and_lose_nothing() {
+    let mut server = Process::start("", "");
+    call(&mut server.connect(), &set(1, b"i:7;")).unwrap();
+    let signals = [(Signal::HUP, "SIGHUP"), (Signal::USR1, "SIGUSR1"), (Signal::USR2, "SIGUSR2")];
+    for (signal, name) in signals {
+        server.signal(signal);
+        // Under `nohup` it is not even logged.
+        if !lockstep_server::is_signal_ignored(signal.as_raw()) {
+            assert_eq!(server.next_line()["signal"], name);
         }
-    });
-    assert!(http(&server, "/health").starts_with("HTTP/1.1 503"));
-    assert!(!is_healthy(server.address()));
+        assert_eq!(call(&mut server.connect(), &get(1)).unwrap(), b"i:7;");
+    }
+}
+
+#[test]
+fn a_client_that_writes_floats_in_17_digits_can_cas() {
+    let server = Process::start("", "");
+    let mut stream = server.connect();
+    for padding in [10, 100_000] {
+        let value = |float: &str| {
+            [b"a:2:{i:0;", &string(padding)[..], b"i:1;d:", float.as_bytes(), b";}"].concat()
+        };
+        call(&mut stream, &set(1, &value("0.10000000000000001"))).unwrap();
+        for (float, answer) in
+            [("0.10000000000000002", b"b:0;"), ("0.10000000000000001", b"b:1;"), ("0.1", b"b:1;")]
+        {
+            assert_eq!(call(&mut stream, &cas(1, &value(float), &value("0.1"))).unwrap(), answer);
+        }
+    }
 }
 
 #[test]

@@ -20,7 +20,9 @@ impl Foreign {
     pub fn names_in(payload: &[u8]) -> (Vec<String>, bool) {
         let is_stock = Decoder::default().stock(payload).is_some();
         let document = (!is_stock).then(|| Document::parse(payload).ok()).flatten();
-        let Some(envelope) = document.as_ref().map(Document::root) else { return (Vec::new(), false) };
+        let Some(envelope) = document.as_ref().map(Document::root) else {
+            return (Vec::new(), false);
+        };
         let (Kind::Array, Some(Scalar::String(command))) =
             (envelope.kind(), envelope.field("cmd").and_then(|it| it.scalar()))
         else {

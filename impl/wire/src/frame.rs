@@ -33,10 +33,10 @@ pub enum LengthError {
 /// ```
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Framing {
-    /// Itself and the payload: localzet Storage 1.x, and GlobalData.
+    /// Itself and the payload: on Workerman, and on localzet Server 4.
     #[default]
     V1,
-    /// The payload alone: localzet Storage 2.x.
+    /// The payload alone: on localzet Server 7, whichever Storage runs on it.
     V2,
 }
 
@@ -127,7 +127,7 @@ impl FromStr for Framing {
         match text.trim() {
             "1.x" | "1" => Ok(Framing::V1),
             "2.x" | "2" => Ok(Framing::V2),
-            _ => Err("write 1.x (localzet Storage 1.x, GlobalData) or 2.x (localzet Storage 2.x)"),
+            _ => Err("write 1.x (Workerman, localzet Server 4) or 2.x (localzet Server 7)"),
         }
     }
 }

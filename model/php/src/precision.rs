@@ -9,9 +9,12 @@ use crate::{Lexer, Scalar, Token, float};
 /// assert_eq!(lockstep_php::with_17_digits(b"d:0.5;"), None);
 /// ```
 pub fn with_17_digits(text: &[u8]) -> Option<Vec<u8>> {
-    let has_float = text.starts_with(b"d") || !text.starts_with(b"s") && memchr::memmem::find(text, b";d:").is_some();
+    let has_float = text.starts_with(b"d")
+        || !text.starts_with(b"s") && memchr::memmem::find(text, b";d:").is_some();
     let (mut out, mut copied, mut lexer) = (Vec::new(), 0, has_float.then(|| Lexer::new(text))?);
-    while let start = lexer.offset() && start < text.len() {
+    while let start = lexer.offset()
+        && start < text.len()
+    {
         if text[start] == b'}' {
             lexer.close().ok()?;
         } else if let Token::Scalar(Scalar::Float(value)) = lexer.token().ok()? {

@@ -11,10 +11,10 @@ pub const PING: &[u8] = b"ping";
 /// What a frame's length field counts. Elsewhere, a frame's length always includes its header.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Framing {
-    /// Itself and the payload: localzet Storage 1.x, and GlobalData.
+    /// Itself and the payload: on Workerman, and on localzet Server 4.
     #[default]
     V1,
-    /// The payload alone: localzet Storage 2.x.
+    /// The payload alone: on localzet Server 7, whichever Storage runs on it.
     V2,
 }
 
@@ -101,7 +101,7 @@ impl FromStr for Framing {
         match text.trim().trim_suffix(".x") {
             "1" => Ok(Framing::V1),
             "2" => Ok(Framing::V2),
-            _ => Err("write 1.x (localzet Storage 1.x, GlobalData) or 2.x (localzet Storage 2.x)"),
+            _ => Err("write 1.x (Workerman, localzet Server 4) or 2.x (localzet Server 7)"),
         }
     }
 }

@@ -1,8 +1,9 @@
 //! Containers through testcontainers, behind a blocking interface.
 
+use std::net::IpAddr;
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use testcontainers::bollard::Docker;
 use testcontainers::bollard::models::PortBinding;
 use testcontainers::core::client::docker_client_instance;
@@ -54,6 +55,16 @@ fn image(reference: &str) -> GenericImage {
     )
 }
 
+fn is_local(docker_host: &str) -> bool {
+    let (scheme, rest) = docker_host.split_once("://").unwrap_or(("tcp", docker_host));
+    let authority = rest.split('/').next().unwrap_or(rest);
+    let host =
+        authority.rsplit_once(':').map_or(authority, |(host, _)| host).trim_matches(['[', ']']);
+    let is_loopback =
+        ["", "localhost"].contains(&host) || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    scheme == "unix" || scheme != "ssh" && is_loopback
+}
+
 async fn connect() -> Result<Docker> {
     let docker = docker_client_instance().await?;
     docker.ping().await?;
@@ -61,6 +72,11 @@ async fn connect() -> Result<Docker> {
 }
 
 pub(super) fn start(request: Request<'_>) -> Result<Box<dyn Container>> {
+    if let Some(host) = std::env::var("DOCKER_HOST").ok().filter(|host| !is_local(host)) {
+        bail!(
+            "DOCKER_HOST is {host}, but container targets need Docker on this machine: their ports are published on its loopback, and its folders are mounted"
+        );
+    }
     // These errors repeat their causes in their own messages.
     let docker = RUNTIME
         .block_on(connect())
@@ -175,6 +191,19 @@ impl Drop for Started {
 #[cfg(test)]
 mod tests {
     use testcontainers::ContainerRequest;
+
+    #[test]
+    fn only_a_docker_on_this_machine_will_do() {
+        let local = [
+            "",
+            "unix:///run/docker.sock",
+            "tcp://127.0.0.1:2375",
+            "tcp://[::1]:2375",
+            "localhost:2375",
+        ];
+        let remote = ["tcp://docker:2375", "ssh://me@builder", "https://192.0.2.1:2376/"];
+        assert!(local.into_iter().all(super::is_local) && !remote.into_iter().any(super::is_local));
+    }
 
     #[test]
     fn references_are_split_as_docker_splits_them() {

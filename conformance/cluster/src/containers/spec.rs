@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 /// The official image.
-pub const DEFAULT_FDB_IMAGE: &str = "foundationdb/foundationdb:7.3.79";
+pub const DEFAULT_FDB_IMAGE: &str = "foundationdb/foundationdb:7.3.78";
 /// Where a server listens inside its container, unless told otherwise.
 pub const DEFAULT_PORT: u16 = 8008;
 
@@ -110,8 +110,8 @@ mod tests {
             ("a:1", "a:1"),
             ("a,port=9", "a,port=9"),
             ("php:8,localzet=a,b=c/autoload.php", "php:8,localzet=a,b=c/autoload.php"),
-            ("a,fdb", "a,fdb=foundationdb/foundationdb:7.3.79,processes=1"),
-            ("a,fdb,processes=3", "a,fdb=foundationdb/foundationdb:7.3.79,processes=3"),
+            ("a,fdb", "a,fdb=foundationdb/foundationdb:7.3.78,processes=1"),
+            ("a,fdb,processes=3", "a,fdb=foundationdb/foundationdb:7.3.78,processes=3"),
             ("a,fdb=b:1", "a,fdb=b:1,processes=1"),
         ] {
             let spec: ImageSpec = text.parse().unwrap();

@@ -8,7 +8,7 @@ use anyhow::Result;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
-use super::protocol::{Answer, Call, GREETING};
+use super::protocol::{Answer, Call, GREETING, SET_BOTH};
 use crate::run::Failure;
 use crate::target::{AdapterProcess, NO_ANSWER};
 
@@ -43,7 +43,13 @@ impl Library for Adapter {
 
 impl LibraryClient for AdapterProcess {
     fn call<'a>(&'a mut self, call: &'a Call) -> LocalBoxFuture<'a, Result<Answer>> {
-        async move { self.exchange(&call.line(), Answer::parse).await }.boxed_local()
+        async move {
+            if matches!(call, Call::SetBoth { .. }) && !self.offers(SET_BOTH).await? {
+                return Ok(Answer::Unsupported);
+            }
+            self.exchange(&call.line(), Answer::parse).await
+        }
+        .boxed_local()
     }
 
     fn log(&mut self) -> Vec<String> {

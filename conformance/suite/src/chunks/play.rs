@@ -46,6 +46,9 @@ impl<'p> Play<'p> {
             Answer::Unknown(_) => {
                 Err(Verdict::Unknown("the database lost the result of a commit".to_owned()))
             }
+            Answer::Unsupported => Err(Verdict::Skipped(
+                "left out, as the adapter does not offer `set-both`".to_owned(),
+            )),
             answer => Ok(answer),
         }
     }
@@ -59,6 +62,9 @@ impl<'p> Play<'p> {
         };
         let left = self.transcript.iter().rev().find_map(|entry| match entry {
             (Call::Set { key, value, .. }, Some(Answer::Ok)) if key == read => {
+                Some(Answer::Value(value.clone()))
+            }
+            (Call::SetBoth { keys, value }, Some(Answer::Ok)) if keys.contains(read) => {
                 Some(Answer::Value(value.clone()))
             }
             (Call::Delete { key }, Some(Answer::Ok)) if key == read => Some(Answer::Missing),

@@ -42,6 +42,9 @@ impl Printer<'_> {
             Call::Set { key, value, chunk_size, via } => {
                 format!("set {via} {chunk_size} {}", self.pair(key, value))
             }
+            Call::SetBoth { keys: [first, second], value } => {
+                format!("set-both {} {}", self.bytes(first), self.pair(second, value))
+            }
             Call::Get { key, snapshot: false } => format!("get {}", self.bytes(key)),
             Call::Get { key, snapshot: true } => format!("snapshot {}", self.bytes(key)),
             Call::Delete { key } => format!("delete {}", self.bytes(key)),
@@ -56,6 +59,7 @@ impl Printer<'_> {
         match answer {
             Answer::Ok => "ok".to_owned(),
             Answer::Missing => "missing".to_owned(),
+            Answer::Unsupported => "unsupported".to_owned(),
             Answer::Value(value) => format!("value {}", self.bytes(value)),
             Answer::Rows(rows) => self.allowed(&Allowed::digest(rows, self.0)),
             Answer::TooLarge { value_size, max_size } => {

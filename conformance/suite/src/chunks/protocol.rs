@@ -6,6 +6,8 @@ use lockstep_model::chunks::{MAX_CHUNK_SIZE, Mode, Rows};
 
 /// The line that an adapter writes when it starts, with the version of the protocol.
 pub const GREETING: &str = "lockstep-chunks 1";
+/// An adapter that has this call adds its name to the greeting.
+pub const SET_BOTH: &str = "set-both";
 
 /// Which of a library's write calls to use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +41,7 @@ impl fmt::Display for Via {
 #[allow(missing_docs, reason = "docs/judge-a-chunk-library.md describes each")]
 pub enum Call {
     Set { key: Vec<u8>, value: Vec<u8>, chunk_size: i64, via: Via },
+    SetBoth { keys: [Vec<u8>; 2], value: Vec<u8> },
     Get { key: Vec<u8>, snapshot: bool },
     Delete { key: Vec<u8> },
     Put { key: Vec<u8>, value: Vec<u8> },
@@ -52,6 +55,7 @@ pub enum Call {
 pub enum Answer {
     Ok,
     Missing,
+    Unsupported,
     Value(Vec<u8>),
     Rows(Rows),
     TooLarge { value_size: usize, max_size: usize },
@@ -89,6 +93,9 @@ impl Call {
         let (head, fields): (String, &[&Vec<u8>]) = match self {
             Self::Set { key, value, chunk_size, via } => {
                 (format!("set {via} {chunk_size}"), &[key, value])
+            }
+            Self::SetBoth { keys: [first, second], value } => {
+                (SET_BOTH.into(), &[first, second, value])
             }
             Self::Get { key, snapshot: false } => ("get".into(), &[key]),
             Self::Get { key, snapshot: true } => ("snapshot".into(), &[key]),

@@ -94,7 +94,9 @@ impl State {
             }
             Call::Put { key, value } => Ok(_ = self.rows.insert(key.clone(), value.clone())),
             Call::Clear { begin, .. } => Ok(_ = self.rows.remove(begin)),
-            Call::Get { .. } | Call::Rows { .. } => unreachable!("moves only write"),
+            Call::SetBoth { .. } | Call::Get { .. } | Call::Rows { .. } => {
+                unreachable!("no move makes it")
+            }
         };
         Step::new(call, [allowed_by(outcome)])
     }

@@ -2,7 +2,7 @@
 
 use lockstep_model::chunks::{self as model, ATOMIC_CAP, MAX_CHUNK_SIZE, Rows};
 
-use super::protocol::Call;
+use super::protocol::{Call, SET_BOTH};
 use super::step::{Script, Step};
 use crate::run::Visit;
 
@@ -28,6 +28,10 @@ pub(super) fn situations(script: &Script, visit: Visit<'_>) {
             }
             Call::Clear { begin, .. } => {
                 rows.remove(begin);
+                continue;
+            }
+            Call::SetBoth { .. } => {
+                note(true, SET_BOTH);
                 continue;
             }
             Call::Rows { .. } => continue,

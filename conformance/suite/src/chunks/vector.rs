@@ -82,6 +82,15 @@ fn call(Line { word, rest, .. }: &Line, reader: &mut Reader<'_>) -> Result<Call>
             let (chunk_size, (key, value)) = (number(chunk_size)?, pair(rest, reader)?);
             Call::Set { key, value, chunk_size, via }
         }
+        "set-both" => {
+            let (first, rest) = split_argument(rest);
+            let (first, (second, value)) = (bytes(first, reader)?, pair(rest, reader)?);
+            // No case need clear them, then.
+            let is_inside =
+                |key: &&Vec<u8>| key.starts_with(reader.scope.namespace.prefix.as_bytes());
+            ensure!([&first, &second].iter().all(is_inside), "both keys must start with <prefix>");
+            Call::SetBoth { keys: [first, second], value }
+        }
         "get" | "snapshot" => Call::Get { key: key()?, snapshot: word == "snapshot" },
         "delete" => Call::Delete { key: key()? },
         "put" => pair(rest, reader).map(|(key, value)| Call::Put { key, value })?,

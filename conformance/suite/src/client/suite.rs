@@ -38,7 +38,7 @@ pub fn check(subject: Subject, words: &[String], options: &Options) -> Result<Re
     let mut run = Run::start(subject, options, plan.catalogue())?;
     let mut suite = ClientSuite {
         words: words.to_vec(),
-        framing: options.framing,
+        framing: options.framing.unwrap_or_default(),
         adapter: None,
         runtime: Builder::new_current_thread().enable_all().build_local(Default::default())?,
         unusual_request: None,

@@ -4,7 +4,6 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use lockstep_model::frame::Framing;
 
 use super::case::{Case, Outcome, Verdict, select};
 use super::failure::Failure;
@@ -136,7 +135,7 @@ impl Run {
     fn command_line(&self, mut words: Vec<String>, more: &[String]) -> Option<String> {
         let Options { vectors, disposable, framing, timeout, .. } = &self.options;
         let files = vectors.iter().map(|path| ("--vectors", path.display().to_string()));
-        let framing = (*framing != Framing::V1).then(|| ("--framing", framing.to_string()));
+        let framing = framing.map(|framing| ("--framing", framing.to_string()));
         let timeout = timeout.map(|time| ("--timeout", format!("{}ms", time.as_millis())));
         let options = files.chain(framing).chain(timeout).flat_map(|(name, it)| [name.into(), it]);
         let options = disposable.then(|| "--disposable".into()).into_iter().chain(options);

@@ -33,9 +33,9 @@ pub struct Unanswered {
 
 /// What to tell a user whose target speaks `framing`, which they did not ask for.
 pub fn other_framing(framing: Framing) -> String {
-    let counts = if framing == Framing::V1 { "counts" } else { "leaves out" };
+    let (counts, version) = if framing == Framing::V1 { ("counts", 4) } else { ("leaves out", 7) };
     format!(
-        "the target's length field {counts} the header, as in localzet Storage {framing}; if that is intended, pass --framing {framing}"
+        "the target's length field {counts} the header, as on localzet Server {version}; if that is intended, pass --framing {framing}"
     )
 }
 
@@ -105,7 +105,7 @@ pub(super) fn greet(
                     == (1, &Event::Silence, Framing::V2)
                 {
                     // Trying 2.x could crash a 1.x server that is only slow.
-                    failure.summary += "; if this is localzet Storage 2.x, pass --framing 2.x";
+                    failure.summary += "; if this runs on localzet Server 7, pass --framing 2.x";
                 }
                 if deviation.index + 1 == steps.len() && event.is_timeout() {
                     failure.mistake = Some(

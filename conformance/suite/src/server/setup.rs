@@ -26,6 +26,9 @@ impl Supervisor {
             reply.map_err(|event| link = Err(event)).ok()
         };
         let mut facts = Vec::from_iter(self.server.launched.as_ref().and_then(|it| it.versions()));
+        if self.is_framing_open && endpoint.framing == Framing::V2 {
+            facts.push("Its length field leaves the header out, as on localzet Server 7. --framing 1.x would fail it for that.".to_owned());
+        }
         let float = ask(set(&key, b"d:0.1;")).and_then(|_| ask(get(&key)));
         if float.is_some_and(|it| it == b"d:0.10000000000000001;") {
             facts.push(

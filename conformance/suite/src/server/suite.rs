@@ -187,7 +187,8 @@ impl Suite for ServerSuite {
     }
 
     fn framing(&self) -> Framing {
-        self.servers[0].endpoint().framing
+        let has_2x = self.servers.iter().any(|server| server.endpoint().framing == Framing::V2);
+        if has_2x { Framing::V2 } else { Framing::V1 }
     }
 
     fn lanes(&self) -> usize {

@@ -34,6 +34,8 @@ const RETRY_PAUSE: Duration = Duration::from_millis(10);
 /// A server in use.
 pub struct Supervisor {
     pub server: Server,
+    /// The user has not said which it speaks.
+    pub(super) is_framing_open: bool,
     /// The user's.
     full_timeout: Duration,
     /// For its own requests. It follows that of the latest case.
@@ -93,7 +95,8 @@ impl Supervisor {
     pub fn start(spec: &ServerSpec, options: &Options) -> Result<Self> {
         let timeout = options.timeout.unwrap_or(TIMEOUT);
         Ok(Supervisor {
-            server: Server::start(spec, options.framing, options.disposable)?,
+            server: Server::start(spec, options.framing.unwrap_or_default(), options.disposable)?,
+            is_framing_open: options.framing.is_none(),
             full_timeout: timeout,
             timeout,
             probe: Vec::new(),
@@ -133,6 +136,10 @@ impl Supervisor {
         let witness_key = self.is_live().then(|| Namespace::fresh().key(b"witness"));
         let timeouts = [self.timeout, shortened(self.timeout, SHORT_TIMEOUT)];
         let mut greeting = greet(self.endpoint(), witness_key.as_deref(), timeouts);
+        if self.is_framing_open && greeting.as_ref().is_err_and(|it| it.is_other_framing) {
+            self.server.framing = self.server.framing.other();
+            greeting = greet(self.endpoint(), witness_key.as_deref(), timeouts);
+        }
         if let Err(unanswered) = &mut greeting {
             unanswered.failure.log = self.server.take_log();
         }

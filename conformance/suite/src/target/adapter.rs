@@ -26,6 +26,7 @@ pub(crate) struct AdapterProcess {
     log: Log,
     /// Until it has been read.
     greeting: Option<&'static str>,
+    offered: Vec<String>,
 }
 
 fn quoted(line: &str) -> String {
@@ -51,7 +52,7 @@ impl AdapterProcess {
             (child.stdin.take().expect("piped"), child.stdout.take().expect("piped"));
         let output = BufReader::with_capacity(1 << 16, output);
         let (_watchdog, greeting) = (watchdog, Some(greeting));
-        Ok(AdapterProcess { _watchdog, child, input, output, log, greeting })
+        Ok(AdapterProcess { _watchdog, child, input, output, log, greeting, offered: Vec::new() })
     }
 
     /// Sends `call`, which ends in a newline, and reads the answer with `parse`.
@@ -60,21 +61,31 @@ impl AdapterProcess {
         call: &[u8],
         parse: impl FnOnce(&str) -> Option<T>,
     ) -> Result<T> {
-        if let Some(greeting) = self.greeting.take() {
-            let line = self.read_line().await?;
-            let words = line.trim_start_matches('\u{feff}').split_ascii_whitespace();
-            ensure!(
-                words.eq(greeting.split(' ')),
-                "the adapter must first write `{greeting}`, and wrote: {}",
-                quoted(&line)
-            );
-        }
+        self.read_greeting().await?;
         // If it has stopped reading, what it wrote last, or its exit status, says more than this error.
         let _ = self.input.write_all(call).await;
         let line = self.read_line().await?;
         parse(&line).with_context(|| {
             format!("the adapter wrote a line that is no answer: {}", quoted(&line))
         })
+    }
+
+    /// Whether its greeting ends with `word`, among others.
+    pub async fn offers(&mut self, word: &str) -> Result<bool> {
+        self.read_greeting().await.map(|()| self.offered.iter().any(|offered| offered == word))
+    }
+
+    async fn read_greeting(&mut self) -> Result<()> {
+        let Some(greeting) = self.greeting.take() else { return Ok(()) };
+        let line = self.read_line().await?;
+        let mut words = line.trim_start_matches('\u{feff}').split_ascii_whitespace();
+        ensure!(
+            greeting.split(' ').all(|word| words.next() == Some(word)),
+            "the adapter must first write `{greeting}`, and wrote: {}",
+            quoted(&line)
+        );
+        self.offered = words.map(str::to_owned).collect();
+        Ok(())
     }
 
     /// The end of what it has written to standard error since the last call.

@@ -4,23 +4,32 @@
 //! environment with its title. It does keep its resource limits, and Linux enforces none on file
 //! locks. So that limit is set to a random number, which marks the family.
 
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::Pid;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Family(u64);
 
 impl Family {
     /// Marks what `command` will start.
+    #[cfg(target_os = "linux")]
     #[expect(unsafe_code)]
     pub fn mark(command: &mut Command) -> Self {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        use std::os::unix::process::CommandExt;
+
         let mark = fastrand::u64(1 << 30..1 << 31);
         let limit = Rlimit { current: Some(mark), ..getrlimit(Resource::Locks) };
         // SAFETY: the closure makes one system call, and neither allocates nor takes a lock.
         unsafe { command.pre_exec(move || Ok(_ = setrlimit(Resource::Locks, limit))) };
         Family(mark)
+    }
+
+    /// Other systems have neither that limit nor `/proc`, so the family has no members there.
+    #[cfg(not(target_os = "linux"))]
+    pub fn mark(_: &mut Command) -> Self {
+        Family(u64::MAX)
     }
 
     /// Its members that have not ended.

@@ -14,6 +14,9 @@ use super::link::Endpoint;
 use super::probe::Launched;
 use super::process::Process;
 
+/// The most that macOS grants. Its hard limit reads as none.
+const MACOS_OPEN_FILES: u64 = 10_240;
+
 /// A server as its user names it.
 #[derive(Clone)]
 pub struct ServerSpec {
@@ -81,7 +84,7 @@ pub struct Server {
     pub spec: ServerSpec,
     /// A restart changes it.
     address: Address,
-    framing: Framing,
+    pub(crate) framing: Framing,
     pub launched: Option<Box<dyn Launched>>,
     /// A running server has one, unless it is disposable.
     pub guard: Option<Guard>,
@@ -92,7 +95,10 @@ impl Server {
     pub fn start(spec: &ServerSpec, framing: Framing, is_disposable: bool) -> Result<Self> {
         // Before the launch, so that a verdict does not depend on the shell's soft limit.
         let maximum = getrlimit(Resource::Nofile).maximum;
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+        let _ = setrlimit(
+            Resource::Nofile,
+            Rlimit { current: maximum.or(Some(MACOS_OPEN_FILES)), maximum },
+        );
         let (address, launched) = match &spec.start {
             Start::Running(address) => (address.clone(), None),
             Start::Launch(launch) => {

@@ -110,7 +110,7 @@ fn the_suite_cannot_tell_the_proxy_from_its_server() {
         "conforms",
     );
     // One case sends a length that leaves the header out.
-    recorder.stop(2, "a client speaks localzet Storage 2.x");
+    recorder.stop(2, "a client has the other framing; pass --framing 2.x");
     folder.expect(&["replay", "r"], 0, "conforms");
 }
 
@@ -214,4 +214,36 @@ fn a_file_that_cannot_grow_stays_whole_and_the_application_goes_on() {
     recorder.stop(2, "500 requests passed through\nonly the first are saved in r: File too large");
     assert!(folder.read("r").ends_with("reply b:1;\n"));
     folder.expect(&["replay", "r", "--model"], 0, "conforms");
+}
+
+#[test]
+fn the_commands_and_fields_of_a_fork_are_named_and_counted() {
+    let folder = Folder::new();
+    let recorder = folder.record(&["builtin", "-o", "r"]);
+    let push = r#"a:2:{s:3:"cmd";s:4:"push";s:3:"key";i:1;}"#;
+    for request in [push, push, r#"a:3:{s:3:"cmd";s:3:"add";s:3:"key";i:1;s:6:"expire";i:5;}"#] {
+        Client::new(&recorder.address).call(request);
+    }
+    let summary = recorder
+        .stop(0, "foreign command `push` in 2 requests: lockstep-server will not honour it");
+    assert!(summary.contains("foreign field `expire` in 1 request"), "{summary}");
+}
+
+#[test]
+fn a_unix_socket_takes_its_mode() {
+    let folder = Folder::new();
+    let mut recorder = folder
+        .command(&["record", "builtin", "-o", "r", "--listen", "unix:s", "--socket-mode", "666"])
+        .spawn()
+        .unwrap();
+    let mode = || {
+        folder
+            .0
+            .path()
+            .join("s")
+            .metadata()
+            .map_or(0, |it| std::os::unix::fs::MetadataExt::mode(&it))
+    };
+    crate::eventually("the socket is open to all", || mode() & 0o777 == 0o666);
+    recorder.kill().and_then(|()| recorder.wait()).unwrap();
 }

@@ -1,6 +1,8 @@
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 
+use lockstep_model::commands::md5_hex;
+
 use super::{Client, server};
 use crate::{Folder, stable, zoo};
 
@@ -83,4 +85,34 @@ fn a_shadow_must_be_disposable_and_must_not_be_the_server() {
         "has the same store as the server",
     );
     assert!(!folder.0.path().join("r").exists());
+}
+
+#[test]
+fn no_made_up_value_stays_in_a_shadow_or_after_a_replay() {
+    let ([(_real, real), (shadow, copy), (replayed, again)], folder) =
+        ([(); 3].map(|()| server()), Folder::new());
+    Client::new(&real).call("set lock i:1;");
+    let recorder = folder.record(&[&real, "-o", "r", "--shadow", &copy, "--disposable"]);
+    let (mut client, cas) =
+        (Client::new(&recorder.address), format!("cas lock {} i:2;", md5_hex(b"N;")));
+    assert_eq!(["add lock i:2;", &cas].map(|request| client.call(request)), ["b:0;"; 2]);
+    recorder.stop(0, "2 saved");
+    assert!(folder.read("r").contains("(never seen)"));
+    folder.expect(&["replay", "r", &again, "--disposable"], 0, "");
+    assert_eq!([shadow, replayed].map(|it| it.statistics().store.unwrap().keys), [0, 0]);
+}
+
+#[test]
+fn a_refusal_by_the_recorded_server_is_laid_at_its_door() {
+    let folder = Folder::new();
+    let steps = "set s:1:\"k\"; E:11:\"Suit:Hearts\";\nreply s:11:\"bad request\";\ndisconnect\n";
+    folder.write(
+        "r",
+        &format!("lockstep-wire-vectors 1\ncase traffic/recording\nrequires traffic.same\n{steps}"),
+    );
+    folder.expect(
+        &["replay", "r", "builtin"],
+        1,
+        "the recorded server refused `set`; the target agrees with the model",
+    );
 }

@@ -25,7 +25,7 @@ pub struct MemoryTransaction {
 }
 
 #[derive(Debug, Default)]
-struct Pending {
+pub(super) struct Pending {
     /// Taken at the first read.
     snapshot: Option<Snapshot>,
     sets: BTreeMap<Bytes, Bytes>,
@@ -130,6 +130,18 @@ impl State {
         Ok(self.written.range(first.ok_or(EngineError::TOO_OLD)?..))
     }
 
+    pub(super) fn commit(&mut self, mut pending: Pending) -> Result<(), EngineError> {
+        if let Some(snapshot) = pending.snapshot.as_ref().filter(|_| !pending.read.is_empty())
+            && self.commits_since(snapshot)?.any(|written| written.overlaps(&pending.read))
+        {
+            return Err(EngineError::CONFLICT);
+        }
+        // The snapshot shares the tree, which would have to be copied to be changed.
+        pending.snapshot = None;
+        self.apply(pending);
+        Ok(())
+    }
+
     fn apply(&mut self, pending: Pending) {
         let rows = &mut self.now.rows;
         for range in pending.cleared.iter() {
@@ -204,7 +216,7 @@ impl Transaction for MemoryTransaction {
     }
 
     async fn commit(self) -> Result<(), EngineError> {
-        let mut pending = std::mem::take(&mut *self.pending());
+        let pending = std::mem::take(&mut *self.pending());
         pending.deferred.map_or(Ok(()), Err)?;
         if pending.written.is_empty() {
             return Ok(());
@@ -213,12 +225,10 @@ impl Transaction for MemoryTransaction {
             return Err(EngineError::TRANSACTION_TOO_LARGE);
         }
         let mut state = self.database.state();
-        if let Some(snapshot) = pending.snapshot.take().filter(|_| !pending.read.is_empty())
-            && state.commits_since(&snapshot)?.any(|written| written.overlaps(&pending.read))
-        {
-            return Err(EngineError::CONFLICT);
+        if std::mem::take(&mut state.is_next_commit_late) {
+            state.late.push(pending);
+            return Err(EngineError::TIMED_OUT);
         }
-        state.apply(pending);
-        Ok(())
+        state.commit(pending)
     }
 }

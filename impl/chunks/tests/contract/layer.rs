@@ -278,3 +278,19 @@ pub async fn a_sweep_removes_only_old_leftovers(f: &Fixture<impl Engine>) {
     assert_eq!(sweep(1).await, Swept { removed: 4, dated: 0 });
     assert_eq!(f.keys().await, clean);
 }
+
+pub async fn a_fenced_write_cannot_follow_a_later_one(fixture: &Fixture<impl Engine>) {
+    let key = fixture.key("k");
+    for is_fenced in [false, true] {
+        let late = fixture.begin();
+        late.promise_reads_first().unwrap();
+        late.read_version().await.unwrap();
+        if is_fenced {
+            lockstep_chunks::fence(&late, &key).await.unwrap();
+        }
+        lockstep_chunks::delete_unchecked(&late, &key).unwrap();
+        fixture.database.set(&key, b"later", Mode::Atomic).await.unwrap();
+        assert_eq!(late.commit().await.is_err(), is_fenced);
+        assert_eq!(fixture.database.get(&key).await.unwrap().is_some(), is_fenced);
+    }
+}

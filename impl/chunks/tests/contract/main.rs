@@ -123,6 +123,7 @@ fn main() -> std::process::ExitCode {
         layer::nested_keys_of_another_library_can_be_deleted_inner_first,
         layer::generations_wrap_where_the_number_or_the_key_runs_out,
         layer::a_staged_value_is_published_only_if_nothing_came_between,
+        layer::a_fenced_write_cannot_follow_a_later_one,
         layer::a_sweep_removes_only_old_leftovers,
     ];
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()

@@ -1,38 +1,52 @@
 use std::io;
 use std::mem::MaybeUninit;
+use std::path::Path;
 
 use lockstep_wire::Address;
 use socket2::SockRef;
-use tokio::net::{TcpStream, UnixStream, tcp, unix};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
 use tokio_util::either::Either::{self, Left, Right};
 
-type Reader<'s> = Either<tcp::ReadHalf<'s>, unix::ReadHalf<'s>>;
-type Writer<'s> = Either<tcp::WriteHalf<'s>, unix::WriteHalf<'s>>;
+cfg_select! {
+    unix => {
+        use tokio::net::UnixStream;
 
-pub(super) enum Socket {
-    Tcp(TcpStream),
-    Unix(UnixStream),
+        async fn connect_unix(path: &Path) -> io::Result<UnixStream> {
+            UnixStream::connect(path).await
+        }
+    }
+    _ => {
+        /// Never made.
+        type UnixStream = TcpStream;
+
+        async fn connect_unix(_: &Path) -> io::Result<UnixStream> {
+            Err(io::Error::new(io::ErrorKind::Unsupported, "this system has no unix sockets"))
+        }
+    }
 }
+
+pub(super) struct Socket(Either<TcpStream, UnixStream>);
 
 impl Socket {
     pub async fn connect(address: &Address) -> io::Result<Self> {
-        match address {
+        Ok(Self(match address {
             Address::Tcp(host_and_port) => {
                 let stream = TcpStream::connect(host_and_port).await?;
                 stream.set_nodelay(true)?;
-                Ok(Self::Tcp(stream))
+                Left(stream)
             }
-            Address::Unix(path) => UnixStream::connect(path).await.map(Self::Unix),
-        }
+            Address::Unix(path) => Right(connect_unix(path).await?),
+        }))
     }
 
-    pub fn split(&mut self) -> (Reader<'_>, Writer<'_>) {
-        match self {
-            Self::Tcp(stream) => {
+    pub fn split(&mut self) -> (impl AsyncRead + Unpin, impl AsyncWrite + Unpin) {
+        match &mut self.0 {
+            Left(stream) => {
                 let (reader, writer) = stream.split();
                 (Left(reader), Left(writer))
             }
-            Self::Unix(stream) => {
+            Right(stream) => {
                 let (reader, writer) = stream.split();
                 (Right(reader), Right(writer))
             }
@@ -41,9 +55,9 @@ impl Socket {
 
     /// Whether the kernel holds neither data nor a close, whatever the runtime has noticed.
     pub fn is_quiet(&self) -> bool {
-        let socket = match self {
-            Self::Tcp(stream) => SockRef::from(stream),
-            Self::Unix(stream) => SockRef::from(stream),
+        let socket = match &self.0 {
+            Left(stream) => SockRef::from(stream),
+            Right(stream) => SockRef::from(stream),
         };
         socket
             .peek(&mut [MaybeUninit::uninit()])

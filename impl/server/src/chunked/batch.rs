@@ -2,12 +2,12 @@
 
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 use futures_util::{StreamExt, stream};
 use lockstep_chunks::limits::{ATOMIC_BYTES, VALUE_BYTES};
 use lockstep_chunks::{
     Database, Engine, Error, Isolation, OnUnknown, Reading, Staged, Transaction, Write,
-    delete_unchecked,
+    delete_unchecked, fence,
 };
 use lockstep_wire::Command;
 
@@ -117,7 +117,10 @@ impl<'a, T: Transaction> View<'a, T> {
         staged: Option<&Staged>,
     ) -> Result<Option<Vec<Outcome>>, Error> {
         self.read_values(jobs).await?;
+        let read = HashSet::from_iter(self.values.keys().copied());
         let outcomes = jobs.iter().map(|job| self.run_job(job)).collect();
+        try_join_all(self.changed.difference(&read).map(|key| fence(self.transaction, key)))
+            .await?;
         match staged {
             None => self.write_changes()?,
             Some(staged) if self.changed.is_empty() => staged.discard(self.transaction).await?,

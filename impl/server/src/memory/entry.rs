@@ -195,7 +195,8 @@ impl Long {
 
     pub fn has_digest(&self, md5: &[u8; 32]) -> bool {
         self.digest.get_or_init(|| digest(&self.value)) == md5
-            || *self.digest_in_17_digits.get_or_init(|| digest_in_17_digits(&self.value)) == Some(*md5)
+            || *self.digest_in_17_digits.get_or_init(|| digest_in_17_digits(&self.value))
+                == Some(*md5)
     }
 }
 

@@ -27,7 +27,7 @@ impl<'f> Writer<'f> {
 
     pub fn entry(&mut self, key: &[u8], value: &[u8]) -> io::Result<()> {
         let length = |bytes: &[u8]| match u32::try_from(bytes.len()) {
-            Ok(length @ ..END) => Ok(length.to_be_bytes()),
+            Ok(length) if length != END => Ok(length.to_be_bytes()),
             _ => Err(io::Error::other("a key or a value has 4 GiB or more")),
         };
         self.write([&length(key)?, key, &length(value)?, value])
@@ -58,7 +58,8 @@ pub fn read_snapshot(
         file.read_exact(&mut length)?;
         let length = u32::from_be_bytes(length);
         bytes.clear();
-        let is_whole = length == END || file.by_ref().take(length.into()).read_to_end(bytes)? == length as usize;
+        let is_whole = length == END
+            || file.by_ref().take(length.into()).read_to_end(bytes)? == length as usize;
         is_whole.ok_or("it is damaged: an entry runs past its end")?;
         Ok(length != END)
     };

@@ -109,8 +109,9 @@ impl MemoryStore {
         // Even after an error, so that every shard stops setting values aside.
         for index in 0..self.shards.len() {
             let entries = self.copy_shard(index);
-            outcome = outcome
-                .and_then(|()| entries.iter().try_for_each(|(key, value)| writer.entry(key, value)));
+            outcome = outcome.and_then(|()| {
+                entries.iter().try_for_each(|(key, value)| writer.entry(key, value))
+            });
         }
         outcome.and_then(|()| writer.finish())
     }

@@ -20,7 +20,8 @@ use crate::link::{Link, get_request};
 /// localzet Storage dies at its 1018th connection, so clients share a few.
 const CONNECTIONS: usize = 16;
 /// A server that is stopping may still accept a connection, and then close it.
-const READ_PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(50), Duration::from_millis(500)];
+const READ_PAUSES: [Duration; 3] =
+    [Duration::ZERO, Duration::from_millis(50), Duration::from_millis(500)];
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Trouble {
@@ -73,7 +74,9 @@ impl Old {
         let request = get_request(KEY.as_bytes());
         // A server of 1.x would read a 2.x frame as malformed text, which can crash it.
         let in_1x = async { Link::open(&self.address, Framing::V1).await?.ask(&request).await };
-        if self.framing == Framing::V2 && matches!(timeout(Duration::from_secs(1), in_1x).await, Ok(Ok(_))) {
+        if self.framing == Framing::V2
+            && matches!(timeout(Duration::from_secs(1), in_1x).await, Ok(Ok(_)))
+        {
             return Err(io::Error::other("it speaks 1.x, so leave --framing out").into());
         }
         self.ask(&request, Unmarked::Mark, |_| true, deadline).await.map(drop)
@@ -133,10 +136,11 @@ impl Old {
     }
 
     async fn connect(&self, unmarked: Unmarked) -> Result<Link, Trouble> {
-        let mut link = Link::open(&self.address, self.framing).await.map_err(|cause| match cause.kind() {
-            ErrorKind::ConnectionRefused | ErrorKind::NotFound => Trouble::Stopped(cause),
-            _ => cause.into(),
-        })?;
+        let mut link =
+            Link::open(&self.address, self.framing).await.map_err(|cause| match cause.kind() {
+                ErrorKind::ConnectionRefused | ErrorKind::NotFound => Trouble::Stopped(cause),
+                _ => cause.into(),
+            })?;
         let read = get_request(KEY.as_bytes());
         let mut found = link.ask(&read).await?;
         if found == reply::NULL && unmarked != Unmarked::Fail {

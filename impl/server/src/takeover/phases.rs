@@ -63,12 +63,18 @@ impl<S: Successor> Takeover<S> {
         named_keys: Option<PathBuf>,
     ) -> Result<Self, Failure> {
         let named = named_keys.as_deref().map(read_keys).transpose()?.map_or(0, |keys| keys.len());
-        let earlier = Record::read(&store).await?.filter(|it| it.phase != Phase::Done || it.old == *old);
+        let earlier =
+            Record::read(&store).await?.filter(|it| it.phase != Phase::Done || it.old == *old);
         let has_crashed = earlier.as_ref().is_some_and(|it| it.owner.is_some());
         let (phase, id) = match earlier {
             None if store.is_empty().await? => (Phase::Forwarding, token()),
-            None => return Err("this server's store is not empty, and its keys would hide those of the old one".into()),
-            Some(Record { phase: Phase::Fetching | Phase::Ending, .. }) if has_crashed && !S::IS_DURABLE => {
+            None => return Err(
+                "this server's store is not empty, and its keys would hide those of the old one"
+                    .into(),
+            ),
+            Some(Record { phase: Phase::Fetching | Phase::Ending, .. })
+                if has_crashed && !S::IS_DURABLE =>
+            {
                 return Err("the server crashed after the cut, so keys written since its last snapshot \
                     would get their old values back. To go on with the snapshot alone, stop the old \
                     server and leave --take-over out"

@@ -44,7 +44,8 @@ impl Progress {
 
     pub fn log(&self, phase: Phase) {
         let [found, missed, found_at, named_keys_left] =
-            [&self.found, &self.missed, &self.found_at, &self.named_keys_left].map(|it| it.load(Relaxed));
+            [&self.found, &self.missed, &self.found_at, &self.named_keys_left]
+                .map(|it| it.load(Relaxed));
         let seconds_since_found = (found_at > 0).then(|| unix_seconds().saturating_sub(found_at));
         tracing::info!(%phase, found, missed, seconds_since_found, named_keys_left, "takeover");
         self.foreign().warnings().for_each(|warning| tracing::warn!("{warning}"));
@@ -56,7 +57,11 @@ impl Progress {
         let fetches = [("found", self.found.load(Relaxed)), ("missed", self.missed.load(Relaxed))];
         metrics.by("takeover_fetches_total", "Keys asked of the old server.", "result", fetches);
         let (found_at, left) = (self.found_at.load(Relaxed), self.named_keys_left.load(Relaxed));
-        metrics.plain("takeover_found_timestamp_seconds", "When a fetch last found a value.", found_at);
+        metrics.plain(
+            "takeover_found_timestamp_seconds",
+            "When a fetch last found a value.",
+            found_at,
+        );
         metrics.plain("takeover_named_keys_left", "Keys still to be fetched ahead.", left);
         let help = "Commands and fields that this server will not honour.";
         metrics.by("takeover_foreign_total", help, "name", self.foreign().counts());

@@ -50,8 +50,12 @@ impl Record {
     }
 
     fn parse(text: &[u8]) -> Option<Self> {
-        let Token::Scalar(Scalar::String(text)) = Lexer::new(text).token().ok()? else { return None };
-        let [phase, id, owner, old] = Vec::from_iter(str::from_utf8(&text).ok()?.splitn(4, ' '))[..] else {
+        let Token::Scalar(Scalar::String(text)) = Lexer::new(text).token().ok()? else {
+            return None;
+        };
+        let [phase, id, owner, old] =
+            Vec::from_iter(str::from_utf8(&text).ok()?.splitn(4, ' '))[..]
+        else {
             return None;
         };
         Some(Record {

@@ -6,6 +6,7 @@ use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use lockstep_wire::{encode, frame};
+use md5::{Digest, Md5};
 
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -36,6 +37,15 @@ pub fn get(number: usize) -> Vec<u8> {
 
 pub fn set(number: usize, value: &[u8]) -> Vec<u8> {
     framed(|out| encode::set(&key(number), value, out))
+}
+
+pub fn cas(number: usize, old: &[u8], new: &[u8]) -> Vec<u8> {
+    let md5 = format!("s:32:\"{}\";", hex::encode(Md5::digest(old)));
+    framed(|out| encode::cas(&key(number), md5.as_bytes(), new, out))
+}
+
+pub fn increment(number: usize, step: &[u8]) -> Vec<u8> {
+    framed(|out| encode::increment(&key(number), step, out))
 }
 
 pub fn delete(number: usize) -> Vec<u8> {

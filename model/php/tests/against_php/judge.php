@@ -75,6 +75,12 @@ function entangledPair(int $seed): string
     return serialize(['cmd' => 'set', 'key' => 'k', 'value' => $value]) . serialize($value);
 }
 
+function with17Digits(mixed $value): string
+{
+    ini_set('serialize_precision', '17');
+    return serialize($value);
+}
+
 function sum(mixed $left, mixed $right): string
 {
     return serialize((is_numeric($left) ? $left : 0) + $right);
@@ -86,6 +92,7 @@ while (($line = fgets(STDIN)) !== false) {
     try {
         echo bin2hex(match ($operation) {
             'field' => field($input),
+            'digits' => with17Digits(parse($input)),
             'key' => serialize(array_key_first([parse($input) => 0])),
             'text' => (string) parse($input),
             'sum' => sum(...parse($input)),

@@ -171,7 +171,7 @@ fn main() {
         .args(["-n", "-r", "exit(intdiv(PHP_VERSION_ID, 100) === 802 ? 0 : 1);"])
         .status()
         .is_ok_and(|status| status.success());
-    let with_php: [(&str, fn()); 10] = [
+    let with_php: [(&str, fn()); _] = [
         ("float_text", || fields(plain(), texts::float())),
         ("canonical_text", || fields(plain(), texts::value())),
         ("duplicate_keys", || fields(plain(), texts::records())),
@@ -183,6 +183,14 @@ fn main() {
         ("cast_to_string", || {
             agree("text", samples(prop_oneof![texts::scalar(), texts::float()]), |input| {
                 Some(scalar(input)?.to_text().into())
+            })
+        }),
+        ("floats_in_17_digits", || {
+            let nested = texts::float()
+                .prop_map(|it| format!("a:2:{{i:0;a:1:{{i:0;{it}}}i:1;s:7:\";d:0.1;\";}}"));
+            agree("digits", samples(prop_oneof![texts::float(), nested]), |input| {
+                let text = Document::parse(input).ok()?.root().serialize().ok()?;
+                lockstep_php::with_17_digits(&text).or(Some(text))
             })
         }),
         ("addition", || {

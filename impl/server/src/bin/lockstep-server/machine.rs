@@ -7,23 +7,30 @@ use lockstep_server::{MemoryStore, Settings};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System};
 
-/// For the listener, the log, metrics and FoundationDB's client.
+/// The most that macOS grants. Its hard limit reads as none.
+const MACOS_OPEN_FILES: u64 = 10_240;
+/// For the listener, the log, metrics, probes, a takeover and FoundationDB's client.
 const SPARE_FILES: u64 = 64;
 
 /// Raises the limit on open files as far as it goes, and says how many connections that allows.
 pub fn possible_connections() -> usize {
     let maximum = getrlimit(Resource::Nofile).maximum;
     // If the kernel refuses, the present limit holds.
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit { current: maximum.or(Some(MACOS_OPEN_FILES)), maximum },
+    );
     let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     (files - SPARE_FILES.min(files / 2)).try_into().unwrap_or(usize::MAX)
 }
 
 /// A store that stops growing at `limit`, and in any case before the process would be killed.
 pub fn memory_store(limit: Option<usize>, settings: &Settings) -> Result<MemoryStore> {
-    let mut system = System::new().context("cannot read /proc")?;
+    let mut system = System::new().context("cannot find out how much memory there is")?;
     system.refresh_memory();
-    let container = this_process(&mut system).context("cannot read /proc")?.cgroup_limits();
+    let container = this_process(&mut system)
+        .context("cannot find out how much memory there is")?
+        .cgroup_limits();
     // The allocator reserves more address space than it uses.
     let mapped = [Resource::As, Resource::Data].map(|kind| Some(getrlimit(kind).current? / 2));
     let others = mapped.into_iter().chain([container.map(|limits| limits.total_memory)]);

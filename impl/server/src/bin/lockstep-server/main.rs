@@ -36,9 +36,14 @@ fn main() -> Result<()> {
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     runtime.worker_threads(options.threads()).enable_all().build()?.block_on(async {
         if options.health_check || options.ready_check {
-            let (probe, state) = if options.ready_check { (Probe::Ready, "ready") } else { (Probe::Alive, "healthy") };
+            let (probe, state) = if options.ready_check {
+                (Probe::Ready, "ready")
+            } else {
+                (Probe::Alive, "healthy")
+            };
             let outcome = probe.ask(&options.listen, options.framing).await;
-            return outcome.with_context(|| format!("the server at {} is not {state}", options.listen));
+            return outcome
+                .with_context(|| format!("the server at {} is not {state}", options.listen));
         }
         let signals = Signals::catch()?;
         match &options.fdb {
@@ -78,7 +83,9 @@ fn start_log(format: LogFormat) -> WorkerGuard {
 
 async fn run_in_memory(options: &Options, signals: Signals) -> Result<()> {
     let store = machine::memory_store(options.max_memory, &options.settings())?;
-    let Some(path) = &options.snapshot else { return serve::run(options, store, signals, async {}).await };
+    let Some(path) = &options.snapshot else {
+        return serve::run(options, store, signals, async {}).await;
+    };
     let store = store.with_snapshot(path).map_err(Error::from_boxed);
     let store = store.with_context(|| format!("cannot use the snapshot {}", path.display()))?;
     let (saved, interval) = (store.clone(), options.snapshot_interval);

@@ -31,7 +31,7 @@ pub struct Options {
     #[arg(long, env = "LOCKSTEP_SOCKET_MODE", value_name = "MODE", default_value = "600")]
     #[arg(value_parser = parse_socket_mode)]
     pub socket_mode: u32,
-    /// 1.x for the clients of localzet Storage 1.x and GlobalData, 2.x for those of localzet Storage 2.x
+    /// 2.x if the clients' length field leaves the header out, as on localzet Server 7
     #[arg(long, env = "LOCKSTEP_FRAMING", value_name = "1.x|2.x", default_value_t)]
     pub framing: Framing,
     /// How many threads serve clients [default: half the cores, at most 8]
@@ -46,7 +46,12 @@ pub struct Options {
     #[arg(conflicts_with = "fdb")]
     pub snapshot: Option<PathBuf>,
     /// The time from one save to the next
-    #[arg(long, env = "LOCKSTEP_SNAPSHOT_INTERVAL", value_name = "TIME", help_heading = "Snapshots")]
+    #[arg(
+        long,
+        env = "LOCKSTEP_SNAPSHOT_INTERVAL",
+        value_name = "TIME",
+        help_heading = "Snapshots"
+    )]
     #[arg(default_value = "60s", value_parser = time, requires = "snapshot")]
     pub snapshot_interval: Duration,
     /// Start no server: print the size and the key of each value in the snapshot

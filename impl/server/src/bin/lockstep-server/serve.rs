@@ -24,8 +24,11 @@ pub async fn run<S: Successor + Clone>(
 ) -> Result<()> {
     let sockets = Sockets::bind(options).await?;
     if let Some(old) = &options.take_over {
-        let takeover = Takeover::open(store.clone(), old, options.framing, options.fetch_ahead.clone()).await;
-        let takeover = takeover.map_err(Error::from_boxed).with_context(|| format!("cannot take over {old}"))?;
+        let takeover =
+            Takeover::open(store.clone(), old, options.framing, options.fetch_ahead.clone()).await;
+        let takeover = takeover
+            .map_err(Error::from_boxed)
+            .with_context(|| format!("cannot take over {old}"))?;
         let (server, serving) = sockets.serve(options, takeover, stop)?;
         let (takeover, _) = (server.store(), tokio::spawn(upkeep));
         let direct = async {
@@ -82,7 +85,9 @@ impl Sockets {
         let max_connections = settings.max_connections;
         tracing::info!(keys, max_memory, max_connections, metrics, %address, "listening");
         if self.clients.is_beyond_loopback() {
-            tracing::warn!("listening beyond loopback: whoever can connect can read and change all data");
+            tracing::warn!(
+                "listening beyond loopback: whoever can connect can read and change all data"
+            );
         }
         let shutdown = async move {
             stop.next().await;

@@ -17,7 +17,9 @@ impl Signals {
     /// Call this first, since each of these would end the process.
     pub fn catch() -> Result<Self> {
         // Reload scripts and log rotation send the first two. The third comes with a failed save.
-        for (name, number) in [("SIGHUP", libc::SIGHUP), ("SIGUSR1", libc::SIGUSR1), ("SIGXFSZ", libc::SIGXFSZ)] {
+        for (name, number) in
+            [("SIGHUP", libc::SIGHUP), ("SIGUSR1", libc::SIGUSR1), ("SIGXFSZ", libc::SIGXFSZ)]
+        {
             tokio::spawn(ignore(name, unless_ignored(number)?));
         }
         let stop = stream::select(unless_ignored(libc::SIGTERM)?, unless_ignored(libc::SIGINT)?);
