@@ -255,7 +255,7 @@ mod tests {
         for error in (1000..7000).map(EngineError) {
             assert_eq!(error.retry(), error.retry_in_7_3(), "{error}");
         }
-        let message = "Commit proxy commit memory limit exceeded (FoundationDB error 1042)";
+        let message = "CommitProxy commit memory limit exceeded (FoundationDB error 1042)";
         assert_eq!(EngineError(1042).to_string(), message);
     }
 }

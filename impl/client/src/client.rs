@@ -60,16 +60,14 @@ impl Client {
 
     /// Stores `value`.
     pub async fn set(&self, key: impl ToKey, value: &(impl ToPhp + ?Sized)) -> Result<(), Error> {
-        let request =
-            Request::new(&key, |key, out| encode::set(key, b"", out)).with(value, VALUE_SLOT)?;
-        self.call(request, Expects::True).await.map(drop)
+        let request = Request::new(&key, |key, out| encode::set(key, b"", out));
+        self.call_with(request, Some((value, VALUE_SLOT)), Expects::True).await.map(drop)
     }
 
     /// Stores `value` unless `key` exists, and says whether it did.
     pub async fn add(&self, key: impl ToKey, value: &(impl ToPhp + ?Sized)) -> Result<bool, Error> {
-        let request =
-            Request::new(&key, |key, out| encode::add(key, b"", out)).with(value, VALUE_SLOT)?;
-        Ok(self.call(request, Expects::Flag).await? == reply::TRUE)
+        let request = Request::new(&key, |key, out| encode::add(key, b"", out));
+        Ok(self.call_with(request, Some((value, VALUE_SLOT)), Expects::Flag).await? == reply::TRUE)
     }
 
     /// Adds `step` and returns the sum, or `None` if `key` is missing, which it then stays.
@@ -110,9 +108,9 @@ impl Client {
     ) -> Result<bool, Error> {
         let digest = hex::encode(Md5::digest(Raw::encode(old).map_err(Error::Encode)?.as_bytes()));
         let digest = Scalar::string(digest.as_bytes()).serialize();
-        let request = Request::new(&key, |key, out| encode::cas(key, &digest, b"", out))
-            .with(new, CAS_VALUE_SLOT)?;
-        Ok(self.call(request, Expects::Flag).await? == reply::TRUE)
+        let request = Request::new(&key, |key, out| encode::cas(key, &digest, b"", out));
+        Ok(self.call_with(request, Some((new, CAS_VALUE_SLOT)), Expects::Flag).await?
+            == reply::TRUE)
     }
 
     /// Removes `key`, whether or not it exists.
@@ -126,17 +124,36 @@ impl Client {
     }
 
     async fn call(&self, request: Request<'_>, expects: Expects) -> Result<Bytes, Error> {
-        let Request { key, mut frame } = request;
-        let (size, limit) = (frame.len(), self.options.max_request_size);
-        if size > limit {
-            return Err(Error::RequestTooLarge { size, limit });
-        }
-        frame[..HEADER_BYTES].copy_from_slice(&self.options.framing.header(size - HEADER_BYTES));
+        self.call_with(request, None::<(&(), u64)>, expects).await
+    }
+
+    /// `value`, with its slot, is written where the envelope left it out, just before the closing
+    /// brace, so that a large one is not copied again.
+    async fn call_with(
+        &self,
+        Request { key, mut frame }: Request<'_>,
+        value: Option<(&(impl ToPhp + ?Sized), u64)>,
+        expects: Expects,
+    ) -> Result<Bytes, Error> {
+        let make = || {
+            if let Some((value, slot)) = value {
+                let closing = frame.pop();
+                value.write_php(slot, &mut frame).map_err(Error::Encode)?;
+                frame.extend(closing);
+            }
+            let (size, limit) = (frame.len(), self.options.max_request_size);
+            if size > limit {
+                return Err(Error::RequestTooLarge { size, limit });
+            }
+            frame[..HEADER_BYTES]
+                .copy_from_slice(&self.options.framing.header(size - HEADER_BYTES));
+            Ok(frame)
+        };
         let shard = match self.shards.len() {
             1 => 0,
             count => crc32fast::hash(&key.into_bytes()) as usize % count,
         };
-        self.shards[shard].call(frame, expects).await
+        self.shards[shard].call(make, value.is_some(), expects).await
     }
 }
 
@@ -154,14 +171,5 @@ impl<'k> Request<'k> {
         frame.resize(HEADER_BYTES, 0);
         envelope(&serialized_key, &mut frame);
         Self { key, frame }
-    }
-
-    /// Writes the value where the envelope left it out, just before its closing brace, so that a
-    /// large one is not copied again.
-    fn with(mut self, value: &(impl ToPhp + ?Sized), slot: u64) -> Result<Self, Error> {
-        let closing = self.frame.pop();
-        value.write_php(slot, &mut self.frame).map_err(Error::Encode)?;
-        self.frame.extend(closing);
-        Ok(self)
     }
 }

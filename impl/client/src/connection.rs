@@ -7,6 +7,8 @@ mod socket;
 use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::Poll;
 use std::time::Duration;
@@ -14,7 +16,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use lockstep_wire::Address;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::{Error, Options};
@@ -24,24 +26,50 @@ use socket::Socket;
 
 /// The most calls taken from the channel between two looks at the socket.
 const BATCH: usize = 1024;
+/// Large writes take turns to be serialized. Otherwise each of many tasks would hold its own copy.
+const LARGE_WRITE_BYTES: usize = 256 << 10;
+const ROOM_BYTES: usize = 2 << 20;
 
 #[derive(Debug)]
 pub(crate) struct Connection {
     address: Address,
     options: Options,
     calls: Mutex<Option<mpsc::UnboundedSender<Call>>>,
+    /// A value's size is not known before it is serialized, so it is taken to be that of the last.
+    last_value_bytes: AtomicUsize,
+    room: Arc<Semaphore>,
 }
 
 impl Connection {
     pub fn new(address: Address, options: Options) -> Self {
-        Self { address, options, calls: Mutex::default() }
+        let (calls, last_value_bytes) = Default::default();
+        Self { address, options, calls, last_value_bytes, room: Semaphore::new(ROOM_BYTES).into() }
     }
 
-    /// Sends `frame`, and returns a reply payload of the kind that it `expects`.
-    pub async fn call(&self, frame: Vec<u8>, expects: Expects) -> Result<Bytes, Error> {
-        let (reply, answer) = oneshot::channel();
-        let deadline = later(Instant::now(), self.options.timeout);
-        self.submit(Call { frame: frame.into(), expects, deadline, reply, is_repeat: false });
+    /// Sends the frame that `make` gives, and returns a reply payload of the kind that it `expects`.
+    pub async fn call(
+        &self,
+        make: impl FnOnce() -> Result<Vec<u8>, Error>,
+        has_value: bool,
+        expects: Expects,
+    ) -> Result<Bytes, Error> {
+        let (deadline, mut room) = (later(Instant::now(), self.options.timeout), None);
+        if let (true, bytes @ LARGE_WRITE_BYTES..) =
+            (has_value, self.last_value_bytes.load(Relaxed))
+        {
+            let turn = self.room.clone().acquire_many_owned(bytes.min(ROOM_BYTES / 2) as u32);
+            let late = |_| Error::Timeout {
+                address: self.address.clone(),
+                after: self.options.timeout,
+                may_have_applied: false,
+            };
+            room = Box::pin(timeout_at(deadline, turn)).await.map_err(late)?.ok();
+        }
+        let (frame, (reply, answer)) = (Bytes::from(make()?), oneshot::channel());
+        if has_value {
+            self.last_value_bytes.store(frame.len(), Relaxed);
+        }
+        self.submit(Call { frame, expects, deadline, reply, is_repeat: false, _room: room });
         answer.await.unwrap_or_else(|_| {
             Err(Error::ConnectionLost {
                 address: self.address.clone(),

@@ -2,6 +2,7 @@
 
 mod cursor;
 mod de;
+mod names;
 mod raw;
 mod ser;
 mod tree;

@@ -2,6 +2,8 @@
 
 use std::fmt::NumBuffer;
 
+use crate::number::short_natural;
+
 /// `serialize` turns to the exponent form above this many integer digits.
 const SERIALIZE_DIGITS: i32 = 17;
 /// The default `precision` setting, which a cast to string uses.
@@ -142,6 +144,25 @@ pub(crate) fn parse(literal: &[u8]) -> f64 {
         .ok()
         .and_then(|text| text.parse().ok())
         .expect("Rust reads every literal that PHP does")
+}
+
+/// The decimal of up to 15 digits that `text` starts with, and what follows it. Its digits and its
+/// power of ten are both exact as doubles, so one division rounds as a full parser would.
+#[inline(always)]
+pub(crate) fn parse_short(text: &[u8]) -> Option<(f64, &[u8])> {
+    const POWERS: [f64; 15] =
+        [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
+    let unsigned = text.trim_prefix(b"-");
+    let (whole, after) = short_natural(unsigned)?;
+    let (fraction, rest, places) = match after {
+        [b'.', digits @ ..] => {
+            short_natural(digits).map(|(it, rest)| (it, rest, digits.len() - rest.len()))?
+        }
+        _ => (0, after, 0),
+    };
+    let power = POWERS.get(places).filter(|_| unsigned.len() - after.len() + places <= 15)?;
+    let magnitude = (whole as i64 as f64 * power + fraction as i64 as f64) / power;
+    Some((if unsigned.len() < text.len() { -magnitude } else { magnitude }, rest))
 }
 
 /// PHP's cast to integer: truncate, then wrap modulo 2^64. NAN and the infinities give 0.

@@ -1,6 +1,6 @@
 use std::borrow::Cow;
 
-use crate::number::wrapping_decimal;
+use crate::number::{short_natural, wrapping_decimal};
 use crate::{Key, ParseError, Problem, Scalar, Token, float};
 
 /// Reads tokens with all the leniency of PHP's `unserialize`, and allocates nothing from a claim.
@@ -17,6 +17,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// How many bytes have been read.
+    #[inline]
     pub fn offset(&self) -> usize {
         self.length - self.rest.len()
     }
@@ -27,24 +28,40 @@ impl<'a> Lexer<'a> {
         match self.common_key() {
             Some(Key::Int(int)) => Ok(Token::Scalar(Scalar::Int(int))),
             Some(Key::String(bytes)) => Ok(Token::Scalar(Scalar::String(bytes))),
-            None => self.any_token(),
+            None => self.common_value().map_or_else(|| self.any_token(), Ok),
         }
+    }
+
+    /// The fast path for the other tokens of a usual record.
+    #[inline(always)]
+    fn common_value(&mut self) -> Option<Token<'a>> {
+        let (token, rest) = match self.rest {
+            [b'a', b':', rest @ ..] => {
+                let (count, rest) = short_natural(rest)?;
+                (Token::Array(count), rest.strip_prefix(b":{")?)
+            }
+            [b'd', b':', rest @ ..] => {
+                let (value, rest) = float::parse_short(rest)?;
+                (Token::Scalar(Scalar::Float(value)), rest.strip_prefix(b";")?)
+            }
+            [b'b', b':', flag @ (b'0' | b'1'), b';', rest @ ..] => {
+                (Token::Scalar(Scalar::Bool(*flag == b'1')), rest)
+            }
+            [b'N', b';', rest @ ..] => (Token::Scalar(Scalar::Null), rest),
+            _ => return None,
+        };
+        self.rest = rest;
+        Some(token)
     }
 
     /// The fast path for the two commonest tokens, when they start with a short run of digits.
     #[inline(always)]
     fn common_key(&mut self) -> Option<Key<'a>> {
-        const SAFE_DIGITS: usize = 18;
         let [tag @ (b'i' | b's'), b':', rest @ ..] = self.rest else { return None };
-        let (mut number, mut length) = (0u64, 0);
-        while let Some(digit @ b'0'..=b'9') = rest.get(length)
-            && length < SAFE_DIGITS
-        {
-            (number, length) = (number * 10 + u64::from(digit - b'0'), length + 1);
-        }
-        let (key, rest) = match (tag, length, &rest[length..]) {
-            (b'i', 1.., [b';', rest @ ..]) => (Key::Int(number as i64), rest),
-            (b's', 1.., [b':', b'"', rest @ ..]) => {
+        let (number, rest) = short_natural(rest)?;
+        let (key, rest) = match (tag, rest) {
+            (b'i', [b';', rest @ ..]) => (Key::Int(number as i64), rest),
+            (b's', [b':', b'"', rest @ ..]) => {
                 let (bytes, rest) = rest.split_at_checked(usize::try_from(number).ok()?)?;
                 (Key::String(bytes.into()), rest.strip_prefix(b"\";")?)
             }
@@ -90,6 +107,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// Reads the brace that ends an array or an object.
+    #[inline]
     pub fn close(&mut self) -> Result<(), ParseError> {
         self.eat(b"}").ok_or(ParseError { offset: self.offset(), problem: Problem::Syntax })
     }

@@ -101,3 +101,15 @@ pub(crate) fn wrapping_decimal(digits: &[u8]) -> u64 {
         .iter()
         .fold(0, |sum: u64, digit| sum.wrapping_mul(10).wrapping_add(u64::from(digit - b'0')))
 }
+
+/// The one to 18 digits that `text` starts with, which cannot overflow, and what follows them.
+#[inline(always)]
+pub(crate) fn short_natural(text: &[u8]) -> Option<(u64, &[u8])> {
+    let (mut number, mut length) = (0u64, 0);
+    while let Some(digit @ b'0'..=b'9') = text.get(length)
+        && length < 18
+    {
+        (number, length) = (number * 10 + u64::from(digit - b'0'), length + 1);
+    }
+    (length > 0).then(|| (number, &text[length..]))
+}

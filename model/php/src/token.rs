@@ -63,6 +63,7 @@ impl Token<'_> {
     }
 
     /// How many entries follow, if this token opens an array or an object.
+    #[inline]
     pub fn entry_count(&self) -> Option<u64> {
         match self {
             Token::Array(count) | Token::Object { count, .. } => Some(*count),

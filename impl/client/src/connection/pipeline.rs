@@ -15,7 +15,7 @@ use std::time::Duration;
 use bytes::{Buf, Bytes, BytesMut};
 use lockstep_wire::Address;
 use lockstep_wire::frame::{HEADER_BYTES, PING};
-use tokio::sync::oneshot;
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio::time::Instant;
 
 use super::later;
@@ -46,6 +46,8 @@ pub(super) struct Call {
     pub reply: oneshot::Sender<Result<Bytes, Error>>,
     /// A connection has already ended while this call was the oldest on it.
     pub is_repeat: bool,
+    /// Held as long as a large `frame` is.
+    pub _room: Option<OwnedSemaphorePermit>,
 }
 
 impl Call {

@@ -1,4 +1,4 @@
-//! Reads valid text token by token, and jumps where a reference or a skipped value asks for it.
+//! Reads text token by token, and jumps where a reference or a skipped value asks for it.
 
 use std::borrow::Cow;
 use std::cell::{Cell, OnceCell};
@@ -11,12 +11,14 @@ type Result<T> = std::result::Result<T, ValueError>;
 
 /// What an entry is taken to cost in memory, besides its text.
 const ENTRY_COST: usize = 64;
-const SHORTEST_ENTRY: usize = b"i:0;N;".len();
+pub(super) const SHORTEST_ENTRY: usize = b"i:0;N;".len();
 const ALLOWANCE_FOR_COPIES: usize = 64 << 20;
 
-/// One canonical value.
+/// One value. Lists, and structs whose fields come in order, cannot hold a key twice, so they are
+/// read straight from the reply. Anything else first needs proof that the text is canonical.
 pub(super) struct Text<'t> {
     bytes: Cow<'t, [u8]>,
+    is_canonical: OnceCell<bool>,
     /// Most values are read straight through, and never need it.
     index: OnceCell<Index>,
     /// How much may still be built. Each reference becomes a copy, so without a limit 1 kB of
@@ -41,13 +43,35 @@ pub(super) struct Container {
 }
 
 impl<'t> Text<'t> {
-    pub fn new(raw: &'t Raw) -> Result<Self> {
-        let bytes = match raw::scanned(raw.as_bytes(), 1) {
-            Some(text) => text,
-            None => raw.document()?.root().serialize()?.into(),
-        };
+    /// Hands the value to `read`, and does so again with its canonical text if the reply will not do.
+    pub fn read<T>(raw: &'t Raw, read: impl Fn(Reader<'_, '_>) -> Result<T>) -> Result<T> {
+        let text = Text::new(raw.as_bytes().into(), OnceCell::new());
+        let mut cursor = text.cursor_at(0);
+        let outcome = cursor.value(0, &read);
+        let is_whole = outcome.is_ok() && cursor.position() == text.bytes.len();
+        if *text.is_canonical.get().unwrap_or(&is_whole) {
+            return outcome;
+        }
+        drop(outcome);
+        Text::new(raw.document()?.root().serialize()?.into(), true.into())
+            .cursor_at(0)
+            .value(0, read)
+    }
+
+    fn new(bytes: Cow<'t, [u8]>, is_canonical: OnceCell<bool>) -> Self {
         let allowance = bytes.len() * (ENTRY_COST / SHORTEST_ENTRY + 3) + ALLOWANCE_FOR_COPIES;
-        Ok(Self { bytes, index: OnceCell::new(), allowance: Cell::new(allowance) })
+        Self { bytes, is_canonical, index: OnceCell::new(), allowance: Cell::new(allowance) }
+    }
+
+    #[inline]
+    pub fn require_canonical(&self) -> Result<()> {
+        let is_canonical = self.is_canonical.get_or_init(|| raw::scanned(&self.bytes, 1).is_some());
+        is_canonical.ok_or_else(|| ValueError::new("the text is not canonical"))
+    }
+
+    /// A count is only a claim.
+    pub fn most_entries(&self) -> usize {
+        self.bytes.len() / SHORTEST_ENTRY
     }
 
     pub fn cursor_at(&self, base: usize) -> Cursor<'_> {
@@ -64,6 +88,7 @@ impl<'t> Text<'t> {
         if let Some(index) = self.index.get() {
             return Ok(index);
         }
+        self.require_canonical()?;
         let (mut index, mut lexer) = (Index::default(), Lexer::new(&self.bytes));
         // For each open container: its place in the index, the entries read, and their number.
         let mut open = Vec::new();
@@ -165,11 +190,14 @@ impl<'t> Cursor<'t> {
     }
 
     /// Ends the container that starts at `start`.
+    #[inline]
     pub fn close(&mut self, start: usize) -> Result<()> {
+        self.lexer.close()?;
         self.last_closed = Some(start);
-        Ok(self.lexer.close()?)
+        Ok(())
     }
 
+    #[inline]
     fn position(&self) -> usize {
         self.base + self.lexer.offset()
     }
@@ -197,11 +225,68 @@ impl<'t> Cursor<'t> {
 
 impl Reader<'_, '_> {
     /// A string, or the case of a PHP enum.
+    #[inline]
     pub fn text(&self) -> Option<&[u8]> {
         match &self.token {
             Token::Scalar(Scalar::String(bytes)) => Some(bytes),
             Token::Enum(name) => name.rsplit(|&byte| byte == b':').next(),
             _ => None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+
+    use super::*;
+    use crate::Value;
+
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct Record {
+        a: i64,
+        #[serde(deserialize_with = "or_none", default)]
+        b: Option<Vec<f64>>,
+        c: Option<String>,
+    }
+
+    fn or_none<'de, D: serde::Deserializer<'de>>(
+        from: D,
+    ) -> std::result::Result<Option<Vec<f64>>, D::Error> {
+        Ok(Vec::deserialize(from).ok())
+    }
+
+    #[test]
+    fn reading_in_one_pass_agrees_with_parsing_first() {
+        let record = r#"a:3:{s:1:"a";i:10;s:1:"b";a:2:{i:0;d:1.5;i:1;i:2;}s:1:"c";s:1:"x";}"#;
+        let (mut random, mut valid) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..100_000 {
+            let mut text = format!("a:3:{{i:0;{record}i:1;{record}i:2;{record}}}").into_bytes();
+            for _ in 0..random.usize(1..4) {
+                let (at, byte) =
+                    (random.usize(..text.len()), random.choice(*b"01239abcdiR+{};").unwrap());
+                match random.u8(..6) {
+                    0 => _ = text.remove(at),
+                    1 => text.insert(at, byte),
+                    _ => text[at] = byte,
+                }
+            }
+            let raw = Raw::unchecked(text.into());
+            let plain =
+                raw.document().and_then(|it| Ok(Raw::unchecked(it.root().serialize()?.into())));
+            assert_eq!(
+                raw.decode::<Value>().map(drop),
+                plain.as_ref().map(drop).map_err(Clone::clone),
+                "{raw:?}"
+            );
+            let Ok(plain) = plain else {
+                assert!(raw.decode::<Vec<Record>>().is_err(), "{raw:?}");
+                continue;
+            };
+            assert_eq!(raw.decode::<Vec<Record>>(), plain.decode(), "{raw:?}");
+            assert_eq!(Raw::encode(&plain.decode::<Value>().unwrap()), Ok(plain));
+            valid += 1;
+        }
+        assert!(valid > 1000, "{valid}");
     }
 }

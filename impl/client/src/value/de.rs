@@ -17,7 +17,7 @@ type Result<T> = std::result::Result<T, ValueError>;
 
 impl<T: DeserializeOwned> FromPhp for T {
     fn from_php(raw: &Raw) -> Result<Self> {
-        Text::new(raw)?.cursor_at(0).value(0, |reader| T::deserialize(reader))
+        Text::read(raw, |reader| T::deserialize(reader))
     }
 }
 
@@ -45,6 +45,7 @@ impl de::Error for ValueError {
 
 impl<'c, 't> Reader<'c, 't> {
     /// Hands the entries to `visit`, which must take them all.
+    #[inline]
     fn entries<T>(
         self,
         fields: &'static [&'static str],
@@ -230,6 +231,7 @@ impl Entries<'_, '_> {
 impl<'de> de::SeqAccess<'de> for Entries<'_, '_> {
     type Error = ValueError;
 
+    #[inline]
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
         let index = self.taken as i64;
         match self.advance()? {
@@ -241,13 +243,14 @@ impl<'de> de::SeqAccess<'de> for Entries<'_, '_> {
     }
 
     fn size_hint(&self) -> Option<usize> {
-        Some(self.count - self.taken)
+        Some((self.count - self.taken).min(self.parent.cursor.text.most_entries()))
     }
 }
 
 impl<'de> de::MapAccess<'de> for Entries<'_, '_> {
     type Error = ValueError;
 
+    #[inline]
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
         if !self.advance()? {
             return Ok(None);
@@ -260,16 +263,18 @@ impl<'de> de::MapAccess<'de> for Entries<'_, '_> {
             let field = seed.deserialize(StrDeserializer::<ValueError>::new(field));
             return field.map(Some).map_err(|error| error.inside(&self.key));
         }
+        self.parent.cursor.text.require_canonical()?;
         let name = self.name()?;
         seed.deserialize(KeyReader(name)).map(Some).map_err(|error| error.inside(&self.key))
     }
 
+    #[inline]
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
         self.value(seed)
     }
 
     fn size_hint(&self) -> Option<usize> {
-        Some(self.count - self.taken)
+        Some((self.count - self.taken).min(self.parent.cursor.text.most_entries()))
     }
 }
 

@@ -5,8 +5,10 @@ use std::borrow::Cow;
 use std::ops::{Deref, DerefMut};
 use std::{fmt, mem, slice};
 
-use lockstep_php::{Key, Lexer, Scalar, Token};
+use lockstep_php::{Key, Lexer, MAX_DEPTH, Scalar, Token};
 
+use super::cursor::SHORTEST_ENTRY;
+use super::names::Names;
 use super::{FromPhp, Raw, ToPhp, ValueError, raw};
 use crate::ToKey;
 
@@ -84,25 +86,7 @@ impl ToPhp for Value {
 impl FromPhp for Value {
     /// Keys and references stay as they are spelled, so the tree is written back the same.
     fn from_php(raw: &Raw) -> Result<Self, ValueError> {
-        raw.check()?;
-        let mut lexer = Lexer::new(raw.as_bytes());
-        let mut tree = Builder::default();
-        let mut remaining = Vec::new();
-        let mut key = Key::Int(0);
-        loop {
-            let token = lexer.token()?;
-            remaining.extend(token.entry_count());
-            tree.add(&key, token);
-            while remaining.pop_if(|count| *count == 0).is_some() {
-                lexer.close()?;
-                tree.close();
-            }
-            let Some(count) = remaining.last_mut() else {
-                return Ok(tree.entries.pop().map(|(_, root)| root).unwrap_or_default());
-            };
-            *count -= 1;
-            key = lexer.key()?;
-        }
+        Builder::read(raw).map_err(|cause| raw.check().err().unwrap_or(cause))
     }
 }
 
@@ -188,6 +172,7 @@ impl Value {
     }
 
     /// Containers come out empty.
+    #[inline(always)]
     fn from_token(token: Token<'_>) -> Self {
         match token {
             Token::Scalar(Scalar::Null) => Self::Null,
@@ -248,19 +233,59 @@ impl<'v> Iterator for Walk<'v> {
     }
 }
 
-/// The inverse of a [`Walk`], over text that is known to be whole: counts can be trusted.
+/// The inverse of a [`Walk`].
 #[derive(Default)]
 struct Builder {
     entries: Vec<Entry>,
     /// The entries of each enclosing container. The last of each is the one that is open.
     outer: Vec<Vec<Entry>>,
+    names: Names,
 }
 
 impl Builder {
+    /// Reads `raw` in one pass, unless it holds what only the full parser can judge.
+    fn read(raw: &Raw) -> Result<Value, ValueError> {
+        let (mut lexer, mut tree, mut key) =
+            (Lexer::new(raw.as_bytes()), Builder::default(), Key::Int(0));
+        // Counts are only claims, and the text has room for no more entries than this.
+        let mut room = (raw.as_bytes().len() / SHORTEST_ENTRY) as u64;
+        let (mut remaining, mut enclosing, mut needs_judge) = (0, Vec::new(), false);
+        loop {
+            let token = lexer.token()?;
+            needs_judge |= matches!(token, Token::Reference(_) | Token::SameObject(_));
+            if let Some(count) = token.entry_count() {
+                room = room.checked_sub(count).ok_or_else(|| ValueError::new("truncated"))?;
+                enclosing.push(mem::replace(&mut remaining, count));
+                (enclosing.len() <= MAX_DEPTH || token == Token::Array(0))
+                    .ok_or_else(|| ValueError::new("too deep"))?;
+            }
+            tree.add(&key, token);
+            while remaining == 0 {
+                let Some(outer) = enclosing.pop() else {
+                    if needs_judge || lexer.offset() < raw.as_bytes().len() {
+                        raw.check()?;
+                    }
+                    return Ok(tree.entries.pop().map(|(_, root)| root).unwrap_or_default());
+                };
+                remaining = outer;
+                lexer.close()?;
+                tree.close();
+            }
+            remaining -= 1;
+            key = lexer.key()?;
+        }
+    }
+
+    #[inline(always)]
     fn add(&mut self, key: &Key<'_>, token: Token<'_>) {
         let key = match key {
             Key::Int(int) => Key::Int(*int),
-            Key::String(bytes) => Key::String(bytes.to_vec().into()),
+            Key::String(bytes) => {
+                let sibling = self.outer.last().and_then(|outer| outer.iter().nth_back(1));
+                let twin =
+                    sibling.and_then(|(_, record)| record.entries()?.get(self.entries.len()));
+                Key::String(self.names.keep(bytes, twin.map(|(key, _)| key)))
+            }
         };
         let count = token.entry_count();
         self.entries.push((key, Value::from_token(token)));
@@ -269,6 +294,7 @@ impl Builder {
         }
     }
 
+    #[inline]
     fn close(&mut self) {
         let Some(outer) = self.outer.pop() else { return };
         let inner = mem::replace(&mut self.entries, outer);
@@ -310,11 +336,23 @@ impl fmt::Debug for Entries {
 }
 
 impl Drop for Entries {
+    #[inline]
     fn drop(&mut self) {
-        while let Some((_, mut value)) = self.0.pop() {
-            if let Some(inner) = value.entries_mut() {
-                self.0.append(inner);
-            }
+        if !self.0.is_empty() {
+            clear(&mut self.0, 16);
+        }
+    }
+}
+
+/// Empties `entries`, by recursion for so many `levels`, and below those by moving entries up.
+fn clear(entries: &mut Vec<Entry>, levels: usize) {
+    while let Some((_, value)) = entries.last_mut() {
+        let mut inner = value.entries_mut().map(mem::take).unwrap_or_default();
+        entries.truncate(entries.len() - 1);
+        match levels {
+            _ if inner.is_empty() => {}
+            0 => entries.append(&mut inner),
+            _ => clear(&mut inner, levels - 1),
         }
     }
 }
@@ -351,7 +389,6 @@ impl IntoIterator for Entries {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use lockstep_php::MAX_DEPTH;
 
     fn parse(text: &[u8]) -> Result<Value, ValueError> {
         Raw::unchecked(text.to_vec().into()).decode()

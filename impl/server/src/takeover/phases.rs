@@ -40,10 +40,7 @@ pub async fn conclude_takeover(store: &impl Successor, framing: Framing) -> Resu
         Phase::Done => Ok(()),
         Phase::Forwarding => call(store, KEY.as_bytes(), Command::Delete).await.map(drop),
         _ => match Old::new(old.clone(), framing, id).fetch(KEY.as_bytes(), deadline()).await {
-            Err(trouble) if trouble.is_final() => {
-                tracing::info!(%old, "the takeover is over, as {trouble}");
-                finish(store, &record).await
-            }
+            Err(trouble) if trouble.is_final() => finish(store, &record).await,
             _ => Err(format!(
                 "the takeover of {old} is unfinished, and keys that only that server holds would \
                  read as missing. Pass --take-over {old} to carry on, or stop that server first"
