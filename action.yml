@@ -67,3 +67,4 @@ runs:
           ${{ inputs.report }}
           lockstep-failures
         if-no-files-found: ignore
+        include-hidden-files: true

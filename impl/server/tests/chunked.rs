@@ -361,3 +361,27 @@ async fn a_write_that_timed_out_never_replaces_a_later_one() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_store_of_format_1_reads_back_whole() {
+    let engine = Arc::default();
+    for line in include_str!("stored/format-1.txt").lines().filter(|line| !line.starts_with('#')) {
+        let parts = Vec::from_iter(line.split(' ').map(|part| {
+            let (bytes, times) = part.split_once('*').unwrap_or((part, "1"));
+            hex::decode(bytes).unwrap().repeat(times.parse().unwrap())
+        }));
+        put(&engine, &parts[0], &parts[1..].concat()).await;
+    }
+    let stored = [
+        ("small", br#"a:2:{s:1:"a";d:1.5;s:1:"b";a:2:{i:0;b:1;i:1;N;}}"#.to_vec()),
+        ("7", b"i:42;".to_vec()),
+        ("nul\0\x01", text("x")),
+        ("", FALSE.to_vec()),
+        ("chunked", text("c".repeat(150_000) + &"d".repeat(100_000))),
+        ("swapped", text("s".repeat(4_050_000) + &"t".repeat(4_050_000))),
+        (&"k".repeat(300), text("long key")),
+        ("deleted", b"N;".to_vec()),
+    ];
+    let replies = ask(&server(&engine, "v1").await, &stored.each_ref().map(|it| get(it.0))).await;
+    assert!(replies == stored.map(|it| it.1));
+}

@@ -91,6 +91,7 @@ impl TargetSocket {
     /// and the kernel would wait 40 ms.
     pub fn acknowledge(&self) {
         // This fails only on a unix socket, which has no such delay.
+        #[cfg(target_os = "linux")]
         let _ = self.socket.set_tcp_quickack(true);
     }
 
