@@ -31,6 +31,11 @@ $texts = array_map('serialize', [
     '1,000 objects' => many(1000, fn (int $x): Point => new Point($x, $x / 4.0, null)),
     'the same, sharing one' => many(1000, fn (int $x): Point => new Point($x, $x / 4.0, $origin)),
 ]);
+$texts['400 records, with references'] = serialize(many(400, function () use (&$shared): array {
+    $shared ??= 'shared';
+    return record() + ['owner' => &$shared];
+}));
+$texts['1,000 levels'] = serialize(array_reduce(range(1, 1000), fn (?array $inner, int $id): array => compact('id', 'inner')));
 $texts['400 records, not canonical'] = str_replace('"id";i:', '"id";i:+', $texts['400 records']);
 
 foreach ($texts as $name => $text) {

@@ -40,6 +40,7 @@ impl<'a> Key<'a> {
 }
 
 /// The integer that prints as exactly `text`, if there is one.
+#[inline]
 pub(crate) fn canonical_integer(text: &[u8]) -> Option<i64> {
     match text {
         b"0" => Some(0),

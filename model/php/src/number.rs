@@ -106,10 +106,11 @@ pub(crate) fn wrapping_decimal(digits: &[u8]) -> u64 {
 #[inline(always)]
 pub(crate) fn short_natural(text: &[u8]) -> Option<(u64, &[u8])> {
     let (mut number, mut length) = (0u64, 0);
-    while let Some(digit @ b'0'..=b'9') = text.get(length)
-        && length < 18
+    let text_end = text.len().min(18);
+    while length < text_end
+        && let digit @ 0..10 = text[length].wrapping_sub(b'0')
     {
-        (number, length) = (number * 10 + u64::from(digit - b'0'), length + 1);
+        (number, length) = (number * 10 + u64::from(digit), length + 1);
     }
     (length > 0).then(|| (number, &text[length..]))
 }

@@ -6,7 +6,8 @@
 
 use std::borrow::Cow;
 
-use crate::document::Document;
+use crate::graph::Graph;
+use crate::parse::parse;
 use crate::{Lexer, Token, UncertainReference};
 
 /// Each level reads its body again, so deeper ones are refused.
@@ -21,17 +22,17 @@ pub(crate) fn may_hold_reference(bytes: &[u8]) -> bool {
 }
 
 pub(crate) fn write_shifted(
-    document: &Document<'_>,
-    cell: usize,
+    graph: &Graph<'_>,
+    cell: u32,
     first_slot: u64,
     out: &mut Vec<u8>,
 ) -> Result<(), UncertainReference> {
-    let cell = &document.cells[cell];
-    if document.has_duplicates || cell.slot > document.first_custom_slot {
+    let (from, start) = (graph[cell].slot.into(), graph[cell].token_start as usize);
+    if graph.has_duplicates || from > graph.first_custom_slot {
         return Err(UncertainReference);
     }
-    Shift { from: cell.slot, to: first_slot, bodies: 0 }
-        .copy_value(&document.input[cell.offset..], out)
+    Shift { from, to: first_slot, bodies: 0 }
+        .copy_value(&graph.input[start..], out)
         .map(drop)
         .ok_or(UncertainReference)
 }
@@ -88,8 +89,7 @@ impl Shift {
             return Some(Cow::Borrowed(body));
         }
         // A body that makes sense alone may have been serialized earlier, and numbered from 1.
-        let stands_alone =
-            Document::parse(body).is_ok_and(|alone| alone.first_custom_slot == u64::MAX);
+        let stands_alone = parse(body).is_ok_and(|alone| alone.first_custom_slot == u64::MAX);
         if stands_alone || self.bodies == MAX_NESTED_BODIES {
             return None;
         }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use crate::document::STD_CLASS;
+use crate::graph::STD_CLASS;
 use crate::key::canonical_integer;
 use crate::lexer::is_class_name;
 use crate::{Lexer, Token};
