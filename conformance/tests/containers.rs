@@ -127,7 +127,8 @@ fn main() {
     let [server, fdb] = ["LOCKSTEP_SERVER_IMAGE", "LOCKSTEP_FDB_IMAGE"]
         .map(|name| std::env::var(name).unwrap_or_default());
     let mut trials = vec![Trial::test("without_docker", without_docker)];
-    let tests: [(_, fn(&str, &str), _); _] = [
+    type Test = fn(&str, &str);
+    let tests: [(&str, Test, bool); _] = [
         ("a_server_in_a_container_is_judged", a_server_in_a_container_is_judged, false),
         (
             "a_failed_start_is_explained_and_leaves_nothing",

@@ -11,7 +11,7 @@ use lockstep_suite::server::explain::{compare, subject, summary};
 use lockstep_suite::server::print::Printer;
 use lockstep_suite::server::script::{Action, Expectation};
 use lockstep_suite::target::Event;
-use lockstep_wire::{Command, Decoder};
+use lockstep_wire::{Command, Decoder, Foreign};
 
 use crate::entry::{Entry, KeyId, REQUIREMENT};
 
@@ -31,10 +31,11 @@ enum Kind {
     Delete,
     Given,
     Invalid,
+    Foreign,
 }
 
 /// In the order of [`Kind`]: each case's name and requirement.
-const CASES: [(&str, &str); 8] = [
+const CASES: [(&str, &str); 9] = [
     ("get", "get.value"),
     ("set", "set.stores"),
     ("add", "add.only-missing"),
@@ -43,6 +44,7 @@ const CASES: [(&str, &str); 8] = [
     ("delete", "delete.removes"),
     ("given", "set.stores"),
     ("invalid", "refusal.bad-request"),
+    ("foreign", REQUIREMENT),
 ];
 /// The case that says whether all the traffic was compared.
 const WHOLE: (&str, &str) = ("whole", REQUIREMENT);
@@ -179,7 +181,10 @@ impl Findings {
     }
 
     fn classify(&mut self, entry: &Entry<'_>) -> (Kind, Option<KeyId>) {
-        let Ok(request) = self.decoder.decode(&entry.request) else { return (Kind::Invalid, None) };
+        let Ok(request) = self.decoder.decode(&entry.request) else {
+            let is_foreign = !entry.is_refused() && Foreign::names_in(&entry.request).1;
+            return (if is_foreign { Kind::Foreign } else { Kind::Invalid }, None);
+        };
         let kind = match request.command {
             _ if entry.is_given => Kind::Given,
             Command::Get => Kind::Get,
@@ -210,7 +215,14 @@ impl Findings {
         failure.exchange.extend(
             (!is_whole).then(|| Turn::remark("(earlier requests for this key are not shown)")),
         );
-        if let Some(modelled) = modelled(&leading, is_whole, entry) {
+        if let (names, true) = Foreign::names_in(&entry.request)
+            && !entry.is_refused()
+        {
+            failure.summary = format!(
+                "the recorded server answers the foreign {}, which lockstep-server will not honour",
+                names[0]
+            );
+        } else if let Some(modelled) = modelled(&leading, is_whole, entry) {
             let target = if self.file.is_some() { "the target" } else { "the shadow" };
             if modelled == due {
                 failure = failure.detail(

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use lockstep_wire::{Command, Refusal, Request, reply};
-use tokio::sync::{OnceCell, RwLock, watch};
+use tokio::sync::{RwLock, watch};
 use tokio::time::{Instant, timeout_at};
 
 use self::old::{Old, Trouble};
@@ -44,7 +44,6 @@ pub struct Takeover<S> {
     gate: RwLock<()>,
     settler: Settler,
     named_keys: Option<PathBuf>,
-    has_fetched_ahead: OnceCell<()>,
     progress: Progress,
 }
 

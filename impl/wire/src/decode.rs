@@ -115,7 +115,7 @@ impl Decoder {
     }
 
     #[inline]
-    pub(crate) fn stock<'a>(&mut self, payload: &'a [u8]) -> Option<Request<'a>> {
+    fn stock<'a>(&mut self, payload: &'a [u8]) -> Option<Request<'a>> {
         let mut fields = Fields(payload);
         let (key, command) = if fields.eat(encode::GET).is_some() {
             (fields.scalar()?, Command::Get)
@@ -144,6 +144,21 @@ impl Decoder {
         fields.eat(b"}")?;
         (key != Scalar::Null).then(|| Request { key: key_text(key), command })
     }
+}
+
+/// Whether a request has just the fields that a stock client sends. Its value is not read.
+pub(crate) fn has_stock_fields(payload: &[u8]) -> bool {
+    let starts_with = |labels: &[&[u8]]| {
+        let (mut fields, (last, others)) = (Fields(payload), labels.split_last()?);
+        others
+            .iter()
+            .try_for_each(|label| fields.eat(label).and_then(|()| fields.scalar().map(drop)))?;
+        fields.eat(last)
+    };
+    use encode::{ADD, CAS, DELETE, GET, INCREMENT, KEY, SET, STEP, VALUE};
+    [&[GET][..], &[SET, VALUE], &[CAS, KEY, VALUE], &[DELETE], &[ADD, VALUE], &[INCREMENT, STEP]]
+        .into_iter()
+        .any(|labels| starts_with(labels).is_some())
 }
 
 struct Fields<'a>(&'a [u8]);
@@ -242,6 +257,7 @@ mod tests {
             encode::cas(key, &md5, value, &mut six[5]);
             for payload in &six {
                 assert_eq!(Decoder::default().stock(payload).is_some(), key != b"N;");
+                assert!(has_stock_fields(payload));
             }
             payloads.extend(six);
         }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use lockstep_php::{Document, Kind, Scalar};
 
-use crate::{Command, Decoder};
+use crate::Command;
+use crate::decode::has_stock_fields;
 
 const FIELDS: [&str; 5] = ["cmd", "key", "value", "md5", "step"];
 /// Names come from clients, so their number and their length are bounded.
@@ -18,8 +19,8 @@ pub struct Foreign(BTreeMap<String, u64>);
 impl Foreign {
     /// What is foreign in a request, as text that is safe to print, and whether its command is.
     pub fn names_in(payload: &[u8]) -> (Vec<String>, bool) {
-        let is_stock = Decoder::default().stock(payload).is_some();
-        let document = (!is_stock).then(|| Document::parse(payload).ok()).flatten();
+        let document =
+            (!has_stock_fields(payload)).then(|| Document::parse(payload).ok()).flatten();
         let Some(envelope) = document.as_ref().map(Document::root) else {
             return (Vec::new(), false);
         };

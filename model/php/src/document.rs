@@ -13,8 +13,10 @@ pub struct Document<'a> {
     graph: Graph<'a>,
     root: Option<Scalar<'a>>,
     /// For each node. Most containers are only ever printed, so their entries are read on demand.
-    entries: OnceLock<Box<[OnceLock<Box<[Entry<'a>]>>]>>,
+    entries: OnceLock<Box<[Entries<'a>]>>,
 }
+
+type Entries<'a> = OnceLock<Box<[Entry<'a>]>>;
 
 #[derive(Debug)]
 struct Entry<'a> {

@@ -79,3 +79,18 @@ fn a_difference_can_be_accepted_as_known_or_end_the_run() {
     folder.expect(&[&replay[..], &["--known-failures", "k"]].concat(), 0, "1 failed as known");
     folder.expect(&["replay", "r", "--known-failures", "k"], 1, "passes now");
 }
+
+#[test]
+fn a_command_of_a_fork_is_named_as_such() {
+    let folder = Folder::new();
+    let steps = "send a:1:{s:3:\"cmd\";s:4:\"keys\";}\nreply a:0:{}\n";
+    folder.write(
+        "r",
+        &format!("lockstep-wire-vectors 1\ncase traffic/recording\nrequires traffic.same\n{steps}"),
+    );
+    folder.expect(
+        &["replay", "r", "builtin"],
+        1,
+        "FAIL traffic/foreign: the recorded server answers the foreign command `keys`",
+    );
+}

@@ -1,12 +1,14 @@
 //! Starting a takeover, moving it from one phase to the next, and stopping it.
 
+use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::future::join_all;
 use lockstep_wire::{Address, Command, Framing, Request};
 use tokio::sync::{RwLock, watch};
+use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
 use super::old::Old;
@@ -85,7 +87,6 @@ impl<S: Successor> Takeover<S> {
             phase: watch::Sender::new(phase),
             gate: RwLock::new(()),
             settler: Default::default(),
-            has_fetched_ahead: Default::default(),
             progress: Default::default(),
             store,
             record,
@@ -137,9 +138,9 @@ impl<S: Successor> Takeover<S> {
         };
         let work = async {
             _ = self.phase.subscribe().wait_for(|phase| *phase >= Phase::Fetching).await;
-            let mut last_cause = String::new();
+            let (mut last_cause, mut named_keys_left) = (String::new(), None);
             while self.phase() != Phase::Done {
-                if let Err(cause) = self.take_next_step().await
+                if let Err(cause) = self.take_next_step(&mut named_keys_left).await
                     && std::mem::replace(&mut last_cause, cause.to_string()) != cause.to_string()
                 {
                     tracing::error!(%cause, "the takeover is held up");
@@ -154,7 +155,7 @@ impl<S: Successor> Takeover<S> {
         }
     }
 
-    async fn take_next_step(&self) -> Result<(), Failure> {
+    async fn take_next_step(&self, left: &mut Option<VecDeque<Vec<u8>>>) -> Result<(), Failure> {
         if self.phase() == Phase::Ending
             && self.old.fetch(KEY.as_bytes(), deadline()).await.is_err_and(|it| it.is_final())
         {
@@ -164,21 +165,33 @@ impl<S: Successor> Takeover<S> {
             self.phase.send_replace(Phase::Done);
             return finish(&self.store, &self.record).await;
         }
-        let Some(path) = self.named_keys.clone() else { return Ok(()) };
-        self.has_fetched_ahead.get_or_try_init(|| self.fetch_ahead(path)).await.map(drop)
+        self.fetch_ahead(left).await
     }
 
-    /// The file is read anew, since a recording may have grown.
-    async fn fetch_ahead(&self, path: PathBuf) -> Result<(), Failure> {
-        let keys = tokio::task::spawn_blocking(move || read_keys(&path)).await??;
-        let left = &self.progress.named_keys_left;
-        left.store(keys.len() as u64, Relaxed);
-        self.require_ownership().await?;
-        let fetch = |key: Vec<u8>| async move {
-            let request = Request { key: key.into(), command: Command::Get };
-            self.settle(&request, deadline()).await.map(|_| _ = left.fetch_sub(1, Relaxed))
+    /// A key that fails goes to the end of the line, so that it holds up no other for long.
+    async fn fetch_ahead(&self, left: &mut Option<VecDeque<Vec<u8>>>) -> Result<(), Failure> {
+        let left = match (left, self.named_keys.clone()) {
+            (_, None) => return Ok(()),
+            (Some(left), _) if left.is_empty() => return Ok(()),
+            (Some(left), _) => left,
+            // The file is read anew, since a recording may have grown.
+            (left, Some(path)) => {
+                left.insert(VecDeque::from_iter(spawn_blocking(move || read_keys(&path)).await??))
+            }
         };
-        stream::iter(keys).map(Ok).try_for_each_concurrent(FETCHES_AHEAD_AT_ONCE, fetch).await?;
+        while !left.is_empty() {
+            self.require_ownership().await?;
+            let fetches =
+                left.drain(..left.len().min(FETCHES_AHEAD_AT_ONCE)).map(|key| async move {
+                    let request = Request { key: key.as_slice().into(), command: Command::Get };
+                    self.settle(&request, deadline()).await.err().map(|cause| (key.clone(), cause))
+                });
+            let (failed, mut causes): (Vec<_>, Vec<_>) =
+                join_all(fetches).await.into_iter().flatten().unzip();
+            left.extend(failed);
+            self.progress.named_keys_left.store(left.len() as u64, Relaxed);
+            causes.pop().map_or(Ok(()), Err)?;
+        }
         tracing::info!("the named keys are fetched");
         self.progress.log(self.phase());
         Ok(())

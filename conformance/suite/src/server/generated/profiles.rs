@@ -18,7 +18,7 @@ const LIVE_STRING_BYTES: usize = 1 << 19;
 
 /// The most keys that a history spreads over: past 16 bits, or as many as a live target has room for.
 pub fn most_keys(is_live: bool) -> usize {
-    if is_live { 2600 } else { 66_000 }
+    if is_live { 2400 } else { 66_000 }
 }
 
 /// Any history can trip over any fault, so a narrower requirement would often name the wrong one.
