@@ -108,6 +108,8 @@ impl MemoryStore {
         self.first_unsaved.store(0, SeqCst);
         // Even after an error, so that every shard stops setting values aside.
         for index in 0..self.shards.len() {
+            // A thread that serves clients may be waiting for this core.
+            std::thread::yield_now();
             let entries = self.copy_shard(index);
             outcome = outcome.and_then(|()| {
                 entries.iter().try_for_each(|(key, value)| writer.entry(key, value))
