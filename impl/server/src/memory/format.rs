@@ -12,16 +12,19 @@ const VERSION: &[u8] = b"1\n";
 /// In place of a key's length.
 const END: u32 = u32::MAX;
 const BUFFER_BYTES: usize = 256 << 10;
+/// Writing a whole snapshot to disk in one burst can stall a virtual machine, and its clients.
+const SYNC_BYTES: usize = 4 << 20;
 
 pub(super) struct Writer<'f> {
     file: BufWriter<&'f File>,
     checksum: Hasher,
+    unsynced: usize,
 }
 
 impl<'f> Writer<'f> {
     pub fn new(file: &'f File) -> io::Result<Self> {
         let file = BufWriter::with_capacity(BUFFER_BYTES, file);
-        let mut writer = Writer { file, checksum: Hasher::new() };
+        let mut writer = Writer { file, checksum: Hasher::new(), unsynced: 0 };
         writer.write([NAME, VERSION]).map(|()| writer)
     }
 
@@ -30,6 +33,11 @@ impl<'f> Writer<'f> {
             Ok(length) if length != END => Ok(length.to_be_bytes()),
             _ => Err(io::Error::other("a key or a value has 4 GiB or more")),
         };
+        if self.unsynced >= SYNC_BYTES {
+            self.file.get_ref().sync_data()?;
+            self.unsynced = 0;
+        }
+        self.unsynced += key.len() + value.len();
         self.write([&length(key)?, key, &length(value)?, value])
     }
 
