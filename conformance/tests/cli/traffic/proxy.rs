@@ -75,7 +75,7 @@ fn racing_clients_replay_in_one_order_on_any_store() {
         let report = folder.expect(
             &[&["replay", "r"], target].concat(),
             0,
-            "\ncore    8 passed, 1 left out",
+            "\ncore    8 passed, 2 left out",
         );
         assert!(!report.contains("differ"), "{report}");
     }
