@@ -21,12 +21,12 @@ cargo fmt --manifest-path fuzz/Cargo.toml --check
 cargo check --workspace --all-targets --all-features --locked
 cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
 
-# The container tests need an image of the server. With no registry, it is the binary and its libraries.
+# The container tests need an image of the server. With no registry, it is the binary, its libraries and `sleep`.
 if docker info >/dev/null 2>&1; then
   cargo test --workspace --no-run
   server=$(realpath "${CARGO_TARGET_DIR:-target}/debug/lockstep-server")
   export LOCKSTEP_SERVER_IMAGE=lockstep-ci-server
-  { echo "$server"; ldd "$server" | grep -o '/[^ ]*'; } | tar -chPf - -T - |
+  { echo "$server"; command -v sleep; ldd "$server" | grep -o '/[^ ]*'; } | tar -chPf - -T - |
     docker import -c "ENTRYPOINT [\"$server\"]" -c 'ENV LOCKSTEP_LISTEN=0.0.0.0:8008' - "$LOCKSTEP_SERVER_IMAGE"
 fi
 cargo test --workspace

@@ -106,6 +106,8 @@ impl ServerSuite {
         {
             // It began before any situation was avoided.
             Some(Outcome(Verdict::Failed(_), _)) if !avoided.all.is_empty() => {}
+            // The cases beside it may have taken all the room that a live server has.
+            Some(Outcome(Verdict::Skipped(_), _)) => {}
             Some(outcome) => return outcome,
             None => {}
         }
